@@ -1,0 +1,180 @@
+"""Real tables: scikit-learn's bundled ones, and OpenML's.
+
+An OpenML table is looked for in the folder named by `NANOTAB_DATA`, then in the cache, then on
+the network (unless `NANOTAB_OFFLINE` is set). A download is written to the cache and read back,
+so every route ends in the same reader, and gives the same split and scores.
+"""
+
+import os
+import socket
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from http.client import HTTPException
+from pathlib import Path
+
+import pandas as pd
+from sklearn import datasets as bundled
+from sklearn.model_selection import train_test_split
+
+from nanotab.catalogue import CLASSIFICATION, OPENML, QSAR, REGRESSION
+from nanotab.files import PathLike, replacing
+
+STAND_IN = "digits-low-high"  # digits 0-4 against 5-9: many count columns, as QSAR has
+BUNDLED = {
+    "iris": bundled.load_iris,
+    "wine": bundled.load_wine,
+    "breast-cancer": bundled.load_breast_cancer,
+    "digits": bundled.load_digits,
+    STAND_IN: bundled.load_digits,
+    "diabetes-progression": bundled.load_diabetes,
+}
+TIMEOUT_SECONDS = 5
+network_failures: list[str] = []  # one is enough: nobody should wait out a timeout per table
+
+
+class Unavailable(OSError):
+    """A table that is not on this machine and cannot be downloaded."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    X: pd.DataFrame
+    y: pd.Series
+    task: str = "classification"  # or "regression"
+
+    def split(self, seed: int = 42) -> list:
+        """Halves, stratified for classes: X_context, X_query, y_context, y_query."""
+        return train_test_split(self.X, self.y, test_size=0.5, random_state=seed, stratify=self.strata)
+
+    def at_most(self, n_rows: int) -> "Table":
+        if len(self.y) <= n_rows:
+            return self
+        X, _, y, _ = train_test_split(self.X, self.y, train_size=n_rows, random_state=0, stratify=self.strata)
+        return Table(self.name, X, y, self.task)
+
+    @property
+    def strata(self) -> pd.Series | None:
+        return self.y if self.task == "classification" else None
+
+    def __repr__(self) -> str:
+        return f"<Table {self.name}: {len(self.y)} rows, {self.X.shape[1]} columns, {self.task}>"
+
+
+def load_table(name: str) -> Table:
+    if name in BUNDLED:
+        X, y = BUNDLED[name](return_X_y=True, as_frame=True)
+        task = "regression" if name == "diabetes-progression" else "classification"
+        return Table(name, X, (y >= 5).astype(int) if name == STAND_IN else y, task)
+    if name not in OPENML:
+        raise ValueError(f"There is no table {name!r}. Choose from: {', '.join([*BUNDLED, *OPENML])}.")
+    path = find(name)
+    try:
+        X = pd.read_csv(path, keep_default_na=False, na_values=[""], encoding="utf-8-sig")
+        y = X.pop("target")
+    except (ValueError, KeyError) as error:
+        raise ValueError(f"{path} is not a table with a `target` column. Delete it and download it again.") from error
+    categories = [*X.select_dtypes(exclude="number"), *X.columns[list(OPENML[name].coded)]]
+    task = "regression" if name in REGRESSION else "classification"
+    return Table(name, X.astype(dict.fromkeys(categories, "category")), y, task)
+
+
+def challenge_table() -> Table:
+    """QSAR, or the bundled stand-in under its own name."""
+    try:
+        return load_table(QSAR)
+    except Unavailable as error:
+        say_once(f"{error} The challenge runs on {STAND_IN} (digits 0-4 against 5-9) instead.")
+        return load_table(STAND_IN)
+
+
+def cookbook_tables() -> list[Table]:
+    """The four tables of the reference cookbook's scoreboard."""
+    return [*map(load_table, ("iris", "wine", "breast-cancer")), challenge_table()]
+
+
+def development_suite(task: str = "classification") -> list[Table]:
+    """The suite's tables, cut to 1,000 rows. With none to be had, bundled ones stand in."""
+    names, fallback = {
+        "classification": (CLASSIFICATION, ("iris", "wine", "breast-cancer", "digits")),
+        "regression": (REGRESSION, ("diabetes-progression",)),
+    }[task]
+    tables = list(available(names))
+    if len(tables) < len(names):
+        tables = tables or [load_table(name) for name in fallback]
+        say_once(
+            f"Not all of the {task} suite is on this machine, and OpenML cannot be reached. "
+            f"Going on with: {', '.join(table.name for table in tables)}."
+        )
+    return [table.at_most(1000) for table in tables]
+
+
+def available(names: Iterable[str]) -> Iterator[Table]:
+    for name in names:
+        try:
+            yield load_table(name)
+        except Unavailable:
+            continue
+
+
+def download(folder: PathLike) -> Iterator[tuple[str, Unavailable | None]]:
+    """Fill `folder` for use as `NANOTAB_DATA`, yielding each name with its failure, if any."""
+    folder = Path(folder).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in OPENML:
+        try:
+            if not (folder / f"{name}.csv").exists():
+                with replacing(folder / f"{name}.csv") as scratch:
+                    scratch.write_bytes(find(name).read_bytes())
+            yield name, None
+        except Unavailable as error:
+            yield name, error
+    credits = [f"{name}: {e.credit}. https://www.openml.org/d/{e.openml_id}\n" for name, e in OPENML.items()]
+    (folder / "nanotab-credits.txt").write_text("".join(credits), encoding="utf-8")
+
+
+def find(name: str) -> Path:
+    given = os.environ.get("NANOTAB_DATA")
+    if given and not Path(given).expanduser().is_dir():
+        say_once(f"NANOTAB_DATA is set to {given}, which is not a folder.")
+    if given and (path := Path(given).expanduser() / f"{name}.csv").is_file():
+        return path
+    path = Path(bundled.get_data_home()) / "nanotab" / f"{name}.csv"
+    if not path.is_file():
+        frame = fetch(name)
+        path.parent.mkdir(exist_ok=True)
+        with replacing(path) as scratch:
+            frame.to_csv(scratch, index=False)
+    return path
+
+
+def fetch(name: str) -> pd.DataFrame:
+    problem = f"{name} is not in NANOTAB_DATA or the cache, and OpenML"
+    if os.environ.get("NANOTAB_OFFLINE") or network_failures:
+        raise Unavailable(f"{problem} cannot be reached.")
+    previous = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(TIMEOUT_SECONDS)  # fetch_openml has no timeout of its own
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "A network error")
+            X, y = bundled.fetch_openml(
+                data_id=OPENML[name].openml_id, as_frame=True, return_X_y=True,
+                cache=False, n_retries=1, delay=0.1,
+            )  # fmt: skip
+    except (OSError, HTTPException) as error:
+        if getattr(error, "code", None) != 404:  # else the server is fine, and lacks one table
+            network_failures.append(str(error))
+        raise Unavailable(f"{problem} cannot be reached.") from error
+    except ValueError as error:  # such as a hotel's login page in place of the reply
+        raise Unavailable(f"{problem} gave no usable reply.") from error
+    finally:
+        socket.setdefaulttimeout(previous)
+    return X.assign(target=y)
+
+
+@cache
+def say_once(message: str) -> None:
+    print(message, file=sys.stderr)

@@ -1,0 +1,20 @@
+"""Where the arithmetic happens."""
+
+import torch
+
+
+def pick_device(device: str | torch.device | None = None) -> torch.device:
+    """The device asked for, or else the best there is: CUDA, then Apple's MPS, then the CPU."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    usable = [kind for kind, is_present in present.items() if is_present]
+    if device is None:
+        return torch.device(usable[0])
+    if str(device).split(":")[0] not in usable:
+        raise ValueError(f"There is no device {str(device)!r} here. This machine has: {', '.join(usable)}.")
+    return torch.device(device)
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return "Apple GPU" if device.type == "mps" else f"CPU, {torch.get_num_threads()} threads"

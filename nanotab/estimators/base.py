@@ -1,0 +1,103 @@
+"""What the classifier and the regressor share: checking a table, keeping it, and asking the model."""
+
+import copy
+import os
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from nanotab.checkpoints import load, shipped_names
+from nanotab.checks import check_number
+from nanotab.estimators.adaptation import OwnRows, adapt
+from nanotab.estimators.context import Context, shipped
+from nanotab.estimators.encoder import TableEncoder, as_frame
+from nanotab.estimators.limits import check_size
+from nanotab.files import PathLike
+from nanotab.models import TiedModel
+from nanotab.models.calling import leading_logits, predicts_numbers
+
+
+class InContextEstimator(BaseEstimator):
+    default_model: ClassVar[str]
+
+    def __init__(self, model: nn.Module | PathLike | None = None, adapt_steps: int = 0, device: str = "cpu") -> None:
+        self.model = model
+        self.adapt_steps = adapt_steps
+        self.device = device
+
+    def _check_table(self, X: Any, y: Any) -> tuple[pd.DataFrame, np.ndarray]:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if sparse.issparse(X) and X.ndim == 2:
+            check_size(*X.shape)  # before it is made dense
+        frame = as_frame(X)
+        check_size(*frame.shape)
+        # As objects, since NumPy would turn a list's NaN among strings into the label "nan".
+        y = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+        y = column_or_1d(y, warn=True)
+        if len(y) != len(frame):
+            raise ValueError(f"X has {len(frame)} rows but y has {len(y)} labels; the lengths must match.")
+        if (n_missing := pd.isna(y).sum()) > 0:
+            raise ValueError(f"The target is missing (NaN) in {n_missing} of {len(y)} rows. Drop those rows.")
+        return frame, np.array(y.tolist()) if y.dtype == object and len(set(map(type, y))) == 1 else y
+
+    def _keep(self, X: Any, frame: pd.DataFrame, y: np.ndarray, n_classes: int | None) -> None:
+        """Encode the rows and let the model study them. A refusal leaves an earlier fit as it was."""
+        check_number("adapt_steps", self.adapt_steps, 0, whole=True)
+        source = self._model_source()
+        model = shipped(source) if isinstance(source, str) else source
+        if predicts_numbers(model) != (n_classes is None):
+            other = "NanoTabRegressor" if predicts_numbers(model) else "NanoTabClassifier"
+            raise ValueError(f"That model was pretrained for the other task. Use it with {other}.")
+        check_size(*frame.shape, n_classes or 1, tied=isinstance(model, TiedModel))
+
+        encoder = TableEncoder(frame)
+        x = encoder(frame)
+        if self.adapt_steps:
+            source = adapt(model, OwnRows(x, y, n_classes, encoder.categorical), self.adapt_steps, self.device)
+        context = Context(source, x, y, n_classes, encoder.categorical, self.device)
+        if not isinstance(model, TiedModel):  # find out now if it has too few outputs
+            leading_logits(context.logits(x[:1]), n_classes)
+        validate_data(self, X, skip_check_array=True)  # records the columns' names and number
+        self.encoder_, self.context_, self.ignored_columns_ = encoder, context, encoder.ignored
+
+    def _model_source(self) -> nn.Module | str:
+        model = self.default_model if self.model is None else self.model
+        if isinstance(model, nn.Module):  # a copy, so that training it further cannot change this fit
+            return copy.deepcopy(model).to("cpu", torch.float32).eval()
+        if isinstance(model, str | os.PathLike):
+            return str(model) if model in shipped_names() else load(model)
+        raise TypeError(f"model must be a module (such as run.model), a shipped name or a path, not {model!r}.")
+
+    def _ask(self, X: Any, reduce: Callable[[Tensor], Tensor]) -> np.ndarray:
+        """`reduce(logits)` for every row of X, a chunk at a time so that memory stays flat."""
+        check_is_fitted(self)
+        frame = as_frame(X)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        context = self.context_
+        # Numbers that one query occupies inside the model, roughly.
+        if isinstance(context.model, TiedModel):
+            size = 10 * context.memory.mean_cell.shape[1] + 50 * (context.n_classes or 50)
+        else:
+            size = 300 * context.x.shape[1]
+        at_once = min(max(12_000_000 // size, 16), 16_384)  # CUDA's attention fails past 65,535
+        starts = tqdm(range(0, len(frame), at_once), "predicting", delay=3, leave=False, ascii=True)
+        parts = [reduce(context.logits(self.encoder_(frame.iloc[i : i + at_once]))) for i in starts]
+        return torch.cat(parts).numpy()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "context_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags

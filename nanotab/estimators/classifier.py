@@ -1,0 +1,60 @@
+"""`NanoTabClassifier`: a pretrained model behind scikit-learn's interface."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+
+from nanotab.estimators.base import InContextEstimator
+
+
+class NanoTabClassifier(ClassifierMixin, InContextEstimator):
+    """Predicts classes in context: `fit` shows the model your rows, and takes no gradient step.
+
+    Parameters
+    ----------
+    model : a module, a shipped name or a checkpoint's path. None is the shipped "base".
+    adapt_steps : steps of test-time training on a copy of the model. 0 is zero-shot.
+    device : "cpu", "cuda" or "mps".
+
+    After `fit`, `classes_` has the labels in the order of `predict_proba`'s columns, and
+    `ignored_columns_` names each column that was left out, with the reason.
+    """
+
+    default_model = "base"
+
+    def fit(self, X: Any, y: Any) -> "NanoTabClassifier":
+        frame, y = self._check_table(X, y)
+        classes, codes = encode_labels(y)
+        self._keep(X, frame, codes, n_classes=len(classes))
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._ask(X, lambda logits: logits.softmax(-1))
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+
+def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted labels, and each row's position among them: 0 .. k - 1 whatever they were."""
+    if y.dtype == object and pd.api.types.infer_dtype(y) == "mixed-integer-float":
+        y = y.astype(float)
+    if y.dtype.kind == "f" and not (np.isfinite(y).all() and (y == y.round()).all()):
+        raise ValueError(
+            "Unknown label type: continuous. The target has fractional or infinite values, so it is "
+            "not a set of classes. Use NanoTabRegressor, or turn the labels into text."
+        )
+    try:
+        classes, codes = np.unique(y, return_inverse=True)
+    except TypeError as error:
+        raise ValueError("The labels mix text and numbers. Make them one type: y.astype(str).") from error
+    if len(y) >= 30 and len(classes) > 0.75 * len(y):
+        raise ValueError(
+            f"The target has {len(classes)} different values in {len(y)} rows: too many classes to "
+            "learn. If it is a continuous quantity, use NanoTabRegressor."
+        )
+    return classes, codes

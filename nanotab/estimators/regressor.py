@@ -1,0 +1,67 @@
+"""`NanoTabRegressor`: a number, and a whole distribution around it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import RegressorMixin
+from torch import Tensor
+
+from nanotab.estimators.base import InContextEstimator
+from nanotab.models import BarDistribution
+
+
+class NanoTabRegressor(RegressorMixin, InContextEstimator):
+    """Predicts a number in context: `fit` shows the model your rows, and takes no gradient step.
+
+    Parameters
+    ----------
+    model : a module, a shipped name or a checkpoint's path. None is the shipped "regression".
+    adapt_steps : steps of test-time training on a copy of the model. 0 is zero-shot.
+    device : "cpu", "cuda" or "mps".
+    """
+
+    default_model = "regression"
+
+    def fit(self, X: Any, y: Any) -> "NanoTabRegressor":
+        frame, y = self._check_table(X, y)
+        z, centre, scale = standardise_labels(y)
+        self._keep(X, frame, z, n_classes=None)
+        self.edges_ = centre + scale * self.context_.model.edges.cpu().double().numpy()
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's mean."""
+        return self._ask(X, lambda logits: self._bars(logits).mean())
+
+    def predict_quantiles(self, X: Any, quantiles: Sequence[float] = (0.05, 0.5, 0.95)) -> np.ndarray:
+        """(rows, quantiles). [0.05, 0.95] bounds a 90% interval."""
+        levels = np.array(quantiles, dtype=float, ndmin=1)
+        if levels.ndim != 1 or not levels.size or not ((levels > 0) & (levels < 1)).all():
+            raise ValueError(f"quantiles must lie strictly between 0 and 1, as in [0.05, 0.95], not {quantiles!r}.")
+        return self._ask(X, lambda logits: self._bars(logits).quantiles(levels))
+
+    def predict_distribution(self, X: Any) -> BarDistribution:
+        """Every row's distribution, in the target's units: mean, density, cdf, quantiles, sample."""
+        return self._bars(torch.from_numpy(self._ask(X, lambda logits: logits)))
+
+    def _bars(self, logits: Tensor) -> BarDistribution:
+        return BarDistribution(logits, torch.tensor(self.edges_))
+
+
+def standardise_labels(y: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """z-scores, with the centre and scale that undo them. In float64, as timestamps need."""
+    try:
+        if y.dtype.kind in "mM":
+            raise TypeError("it holds dates or durations")
+        y = y.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The target must be numbers ({error}). For labels, use NanoTabClassifier.") from error
+    if not np.isfinite(y).all():
+        raise ValueError(f"The target is infinite or NaN in {(~np.isfinite(y)).sum()} rows. Drop those rows.")
+    if y.min() == y.max():  # all the mass on that one value
+        return np.zeros_like(y), y[0], max(abs(y[0]), 1e-100) * 1e-12
+    size = np.abs(y).max()  # dividing by it first keeps the squares from overflowing
+    centre, scale = (y / size).mean() * size, (y / size).std(ddof=1) * size
+    return (y - centre) / scale, centre, scale

@@ -1,0 +1,92 @@
+"""The one scoreboard: fit on some rows, predict the others, and report how well and how fast."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.metrics import r2_score, roc_auc_score
+from torch import nn
+
+from nanotab.peers import baselines
+from nanotab.datasets import Table, cookbook_tables, load_table
+from nanotab.estimators import NanoTabClassifier
+
+
+def scoreboard(
+    estimators: Mapping[str, Any] | None = None,
+    tables: Iterable[Table | str] | None = None,
+    *,
+    seeds: Sequence[int] = (42,),
+    baseline: bool = True,
+) -> pd.DataFrame:
+    """Score scikit-learn estimators on 50/50 splits: one row per estimator, table and seed.
+
+    Classes get roc_auc, log_loss and accuracy; numbers get r2 and rmse; both get the seconds
+    for fit and predict. `tables` defaults to iris, wine, breast cancer and QSAR. `baseline` adds
+    logistic regression (for numbers, ridge).
+    """
+    if not isinstance(estimators, Mapping | None):
+        raise TypeError('scoreboard takes a dict of named estimators: {"mine": NanoTabClassifier(model)}.')
+    tables = [tables] if isinstance(tables, str | Table) else tables
+    rows = []
+    for source in cookbook_tables() if tables is None else tables:
+        table = load_table(source) if isinstance(source, str) else source
+        entrants = dict(estimators or {})
+        if baseline:
+            entrants.setdefault(*next(iter(baselines(table.task).items())))
+        for seed in seeds:
+            split = table.split(seed)
+            for name, estimator in entrants.items():
+                scores = fit_and_score(estimator, table.task, *split)
+                rows.append({"estimator": name, "table": table.name, "seed": seed, **scores})
+    return pd.DataFrame(rows)
+
+
+def summarise(board: pd.DataFrame, metric: str | None = None) -> pd.DataFrame:
+    """One metric of a scoreboard, averaged over seeds: estimators down, tables across."""
+    metric = metric or ("roc_auc" if "roc_auc" in board else "r2")
+    wide = board.pivot_table(metric, index="estimator", columns="table", sort=False)
+    return wide.assign(mean=wide.mean(axis=1)).rename_axis(index=None, columns=metric)
+
+
+def model_auc(model: nn.Module, tables: Iterable[Table] | None = None) -> dict[str, float]:
+    """Each table's ROC AUC and their mean, in the form that `Scoring` records."""
+    board = scoreboard({"model": NanoTabClassifier(model)}, tables, baseline=False)
+    return {f"auc {name}": float(auc) for name, auc in summarise(board).loc["model"].items()}
+
+
+def fit_and_score(
+    estimator: Any, task: str, X_context: Any, X_query: Any, y_context: Any, y_query: Any
+) -> dict[str, float]:
+    method = "predict_proba" if task == "classification" else "predict"
+    if not (hasattr(estimator, "fit") and hasattr(estimator, method)):
+        raise TypeError(
+            f"A {type(estimator).__name__} cannot be scored on {task}: it needs fit and {method}. "
+            "Wrap a model first, as in NanoTabClassifier(run.model)."
+        )
+    estimator = clone(estimator, safe=False)
+    started = time.perf_counter()
+    predicted = getattr(estimator.fit(X_context, y_context), method)(X_query)
+    seconds = time.perf_counter() - started
+    truth = np.asarray(y_query)
+    if task == "classification":
+        return class_scores(truth, predicted, estimator.classes_) | {"seconds": seconds}
+    rmse = float(np.sqrt(np.mean((truth - predicted) ** 2)))
+    return {"r2": r2_score(truth, predicted), "rmse": rmse, "seconds": seconds}
+
+
+def class_scores(truth: np.ndarray, probabilities: np.ndarray, classes: np.ndarray) -> dict[str, float]:
+    """ROC AUC is one class against the rest, averaged over the classes that `truth` holds."""
+    is_true = truth[:, None] == classes  # (rows, classes)
+    judged = np.flatnonzero(is_true.any(0) & ~is_true.all(0))
+    judged = judged[-1:] if len(classes) == 2 else judged  # two classes mirror each other
+    aucs = [roc_auc_score(is_true[:, k], probabilities[:, k]) for k in judged]
+    of_truth = (probabilities * is_true).sum(1)
+    return {
+        "roc_auc": float(np.mean(aucs)) if aucs else np.nan,
+        "log_loss": float(-np.log(of_truth.clip(np.finfo(float).eps)).mean()),
+        "accuracy": float((classes[probabilities.argmax(1)] == truth).mean()),
+    }

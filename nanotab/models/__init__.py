@@ -1,0 +1,7 @@
+"""Models: `nn.Module`s that map a table and its context labels to logits for the queries."""
+
+from nanotab.models.bars import BarDistribution
+from nanotab.models.nanotabpfn import NanoTabPFN, PFNConfig
+from nanotab.models.tied import TiedConfig, TiedModel
+
+__all__ = ["BarDistribution", "NanoTabPFN", "PFNConfig", "TiedConfig", "TiedModel"]

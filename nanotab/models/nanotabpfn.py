@@ -1,0 +1,203 @@
+"""nanoTabPFN: a transformer with one vector per cell, which attends along rows and down columns.
+
+Parameters carry TFM-Playground's names, so their checkpoints open here.
+Axes: B tables, R rows (n context rows, then Q queries), C columns (the label is one more),
+E channels, H heads.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from nanotab.checks import check_counts, check_number
+from nanotab.models.bars import equal_mass_edges
+from nanotab.models.scaling import Scaler, standardise_target
+
+
+@dataclass(frozen=True)
+class PFNConfig:
+    """The sizes of a nanoTabPFN. Call it to build one."""
+
+    blocks: int = 3
+    width: int = 64
+    heads: int = 4
+    hidden: int = 128
+    outputs: int = 3  # the most classes it can tell apart; for regression, the buckets
+    regression: bool = False
+    learn_unknown_label: bool = False  # False gives queries the context's mean label
+    mix_columns: bool = True  # attention within each row
+    mix_rows: bool = True  # attention within each column
+    epsilon: float = 1e-8  # added to each column's spread
+
+    def __post_init__(self) -> None:
+        check_counts(self, "blocks", "width", "heads", "hidden")
+        check_number("outputs", self.outputs, 2, whole=True)
+        check_number("epsilon", self.epsilon, 0, 1)
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+
+    def __call__(self) -> "NanoTabPFN":
+        return NanoTabPFN(self)
+
+
+class Attention(nn.Module):
+    """Each item of `asking` takes a weighted average over the items of `known`."""
+
+    def __init__(self, width: int, heads: int, axes: tuple[str, ...]) -> None:
+        super().__init__()
+        self.heads, self.axes = heads, axes
+        self.in_proj_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(3 * width, width)))
+        self.in_proj_bias = nn.Parameter(torch.zeros(3 * width))
+        self.out_proj = nn.Linear(width, width)
+        nn.init.zeros_(self.out_proj.bias)
+
+    def project(self, asking: Tensor, known: Tensor) -> list[Tensor]:
+        """Three projections q, k and v, each (sequences, H, items, E / H)."""
+        weights, biases = self.in_proj_weight.chunk(3), self.in_proj_bias.chunk(3)
+        parts = map(F.linear, (asking, known, known), weights, biases)
+        # Apple GPUs can return wrong attention for inputs that are not contiguous.
+        return [
+            part.flatten(0, 1).unflatten(-1, (self.heads, -1)).transpose(1, 2).contiguous()
+            for part in parts
+        ]
+
+    def forward(self, asking: Tensor, known: Tensor) -> Tensor:
+        mixed = F.scaled_dot_product_attention(*self.project(asking, known))
+        return self.out_proj(mixed.transpose(1, 2).reshape(asking.shape))
+
+    def weights(self, asking: Tensor, known: Tensor) -> Tensor:
+        """The averaging weights that the fused call never stores. Only plots need them."""
+        q, k, _ = self.project(asking, known)
+        weights = (q @ k.mT / q.shape[-1] ** 0.5).softmax(-1)
+        return weights.unflatten(0, asking.shape[:2])  # (B, sequences, H, asking, known)
+
+
+class Block(nn.Module):
+    axes = ("tables", "rows", "columns", "channels")
+
+    def __init__(self, config: PFNConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.width
+        by_column = ("tables", "columns", "rows", "channels")
+        if config.mix_columns:
+            self.self_attention_between_features = Attention(width, config.heads, self.axes)
+        if config.mix_rows:
+            self.self_attention_between_datapoints = Attention(width, config.heads, by_column)
+        self.linear1 = nn.Linear(width, config.hidden)
+        self.linear2 = nn.Linear(config.hidden, width)
+        self.norm1, self.norm2, self.norm3 = (nn.LayerNorm(width) for _ in range(3))
+
+    def forward(self, cells: Tensor, n_context: int) -> Tensor:
+        cells = self.mix_columns(cells)
+        # Only context rows are consulted, so one query can never affect another.
+        cells = self.mix_rows(cells, context=cells[:, :n_context])
+        return self.think(cells)
+
+    def mix_columns(self, cells: Tensor) -> Tensor:
+        """Let every cell consult the other cells of its row."""
+        if self.config.mix_columns:
+            cells = cells + self.self_attention_between_features(cells, cells)
+        return self.norm1(cells)  # (B, R, C, E)
+
+    def mix_rows(self, cells: Tensor, context: Tensor) -> Tensor:
+        """Let every cell consult the context's cells in its column."""
+        if self.config.mix_rows:
+            asking, known = cells.transpose(1, 2), context.transpose(1, 2)  # (B, C, R or n, E)
+            cells = cells + self.self_attention_between_datapoints(asking, known).transpose(1, 2)
+        return self.norm2(cells)  # (B, R, C, E)
+
+    def think(self, cells: Tensor) -> Tensor:
+        """Let every cell digest what it has gathered, on its own."""
+        return self.norm3(cells + self.linear2(F.gelu(self.linear1(cells))))
+
+
+class Embedding(nn.Module):
+    """One number in, one vector out, by the same line for every cell."""
+
+    axes = Block.axes
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear_layer = nn.Linear(1, width)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.linear_layer(values[..., None])  # (B, R, C) -> (B, R, C, E)
+
+
+class Decoder(nn.Module):
+    axes = ("tables", "queries", "outputs")
+
+    def __init__(self, config: PFNConfig) -> None:
+        super().__init__()
+        self.linear1 = nn.Linear(config.width, config.hidden)
+        self.linear2 = nn.Linear(config.hidden, config.outputs)
+
+    def forward(self, label_cells: Tensor) -> Tensor:
+        return self.linear2(F.gelu(self.linear1(label_cells)))  # (B, Q, E) -> (B, Q, outputs)
+
+
+class Memory(NamedTuple):
+    """All that queries need of a context."""
+
+    scaler: Scaler
+    unknown: Tensor  # (B, 1, 1, E): a query's label cell
+    contexts: list[Tensor]  # per block, the cells (B, n, C, E) that queries consult
+
+
+class NanoTabPFN(nn.Module):
+    def __init__(self, config: PFNConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.feature_encoder = Embedding(config.width)
+        self.target_encoder = Embedding(config.width)
+        self.transformer_blocks = nn.ModuleList(Block(config) for _ in range(config.blocks))
+        self.decoder = Decoder(config)
+        if config.learn_unknown_label:
+            self.unknown_label = nn.Parameter(torch.randn(config.width))
+        if config.regression:
+            self.register_buffer("edges", equal_mass_edges(config.outputs))
+
+    def forward(self, x: Tensor, y_context: Tensor, n_classes: int | None = None) -> Tensor:
+        """(B, R, C), (B, n) -> logits (B, Q, classes) for the rows after the first n."""
+        n_context = y_context.shape[1]
+        scaler = Scaler.fit(x[:, :n_context], self.config.epsilon)
+        known, unknown = self.embed_labels(y_context)  # (B, n, 1, E), (B, 1, 1, E)
+        labels = torch.cat([known, unknown.expand(-1, x.shape[1] - n_context, -1, -1)], dim=1)
+        cells = torch.cat([self.feature_encoder(scaler(x)), labels], dim=2)  # (B, R, C + 1, E)
+        for block in self.transformer_blocks:
+            cells = block(cells, n_context)
+        return self.decoder(cells[:, n_context:, -1])[..., :n_classes]
+
+    def embed_labels(self, y_context: Tensor) -> tuple[Tensor, Tensor]:
+        """The context's label cells, and the cell that stands in for a query's label."""
+        y = y_context.to(self.decoder.linear1.weight.dtype)
+        y = standardise_target(y, y) if self.config.regression else y
+        known = self.target_encoder(y[..., None])
+        if self.config.learn_unknown_label:
+            return known, self.unknown_label.expand(len(y), 1, 1, -1)
+        return known, known.mean(1, keepdim=True)  # the encoder is linear: this is the mean label's
+
+    # `forward` again, in two halves, so that an estimator pays for its context only once.
+
+    def study(self, x_context: Tensor, y_context: Tensor) -> Memory:
+        scaler = Scaler.fit(x_context, self.config.epsilon)
+        known, unknown = self.embed_labels(y_context)
+        cells = torch.cat([self.feature_encoder(scaler(x_context)), known], dim=2)
+        contexts = []
+        for block in self.blocks():
+            contexts.append(block.mix_columns(cells))
+            cells = block.think(block.mix_rows(contexts[-1], contexts[-1]))
+        return Memory(scaler, unknown, contexts)
+
+    def answer(self, memory: Memory, x_query: Tensor) -> Tensor:
+        labels = memory.unknown.expand(-1, x_query.shape[1], -1, -1)
+        cells = torch.cat([self.feature_encoder(memory.scaler(x_query)), labels], dim=2)
+        for block, context in zip(self.blocks(), memory.contexts, strict=True):
+            cells = block.think(block.mix_rows(block.mix_columns(cells), context))
+        return self.decoder(cells[:, :, -1])
+
+    def blocks(self) -> list[Block]:
+        return list(self.transformer_blocks)  # type: ignore[arg-type]

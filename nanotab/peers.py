@@ -1,0 +1,59 @@
+"""The classical models to beat, each given one-hot categories, imputation and scaling."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from nanotab.estimators.encoder import TableEncoder, as_frame
+
+
+class Prepare(TransformerMixin, BaseEstimator):
+    """Reads a table exactly as our estimators do, then makes it fit for a classical model."""
+
+    def fit(self, X: Any, y: Any = None) -> "Prepare":
+        frame = as_frame(X)
+        self.encoder_ = TableEncoder(frame)
+        numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
+        one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=100)
+        is_category = self.encoder_.categorical
+        self.columns_ = ColumnTransformer([("numbers", numbers, ~is_category), ("categories", one_hot, is_category)])
+        self.columns_.fit(self.encoder_(frame))
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        return self.columns_.transform(self.encoder_(as_frame(X)))
+
+
+def prepared(estimator: BaseEstimator) -> Pipeline:
+    return make_pipeline(Prepare(), estimator)
+
+
+def baselines(task: str = "classification") -> dict[str, Pipeline]:
+    """A linear model, a random forest and histogram boosting, at scikit-learn's defaults."""
+    if task == "classification":
+        models = {
+            "logistic regression": LogisticRegression(max_iter=2000),
+            "random forest": RandomForestClassifier(random_state=0),
+            "histogram boosting": HistGradientBoostingClassifier(random_state=0),
+        }
+    elif task == "regression":
+        models = {
+            "ridge": RidgeCV(np.logspace(-3, 3, 13)),
+            "random forest": RandomForestRegressor(random_state=0),
+            "histogram boosting": HistGradientBoostingRegressor(random_state=0),
+        }
+    else:
+        raise ValueError(f"task must be 'classification' or 'regression', not {task!r}.")
+    return {name: prepared(model) for name, model in models.items()}

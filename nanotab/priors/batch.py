@@ -1,0 +1,70 @@
+"""What every prior returns: a batch of tables of one shape.
+
+Axes: B tables, R rows (the first `n_context` are the context, the rest are queries), C columns.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass
+class Batch:
+    """Tables with their labels. NumPy arrays are accepted, and become tensors.
+
+    Whole-number labels are classes 0 .. n_classes - 1. Fractional labels are a number to
+    predict, and leave `n_classes` at None.
+    """
+
+    x: Tensor  # (B, R, C); NaN marks a missing cell
+    y: Tensor  # (B, R)
+    n_context: int
+    n_classes: int | None = None
+    categorical: Tensor | None = None  # (B, C); True where a column holds category codes
+
+    def __post_init__(self) -> None:
+        self.x = torch.as_tensor(self.x, dtype=torch.float32)
+        self.y = torch.as_tensor(self.y)
+        self.n_context = int(self.n_context)
+        if self.categorical is not None:
+            self.categorical = torch.as_tensor(self.categorical, dtype=torch.bool)
+        if self.x.ndim != 3 or self.y.shape != self.x.shape[:2]:
+            raise ValueError(
+                "A batch needs x of shape (tables, rows, columns) and y of shape (tables, rows), "
+                f"not {tuple(self.x.shape)} and {tuple(self.y.shape)}."
+            )
+        if not 0 < self.n_context < self.x.shape[1]:
+            raise ValueError(
+                f"n_context={self.n_context} must leave at least one context row and one query "
+                f"among the {self.x.shape[1]} rows."
+            )
+        if self.n_classes is None and self.y.is_floating_point():
+            self.y = self.y.float()
+            return
+        self.y = self.y.long()
+        lowest, highest = int(self.y.min()), int(self.y.max())
+        self.n_classes = max(highest + 1, 2) if self.n_classes is None else int(self.n_classes)
+        if lowest < 0 or highest >= self.n_classes:
+            raise ValueError(
+                f"Class ids must lie in 0..{self.n_classes - 1}, but run from {lowest} to {highest}."
+            )
+
+    @property
+    def y_context(self) -> Tensor:
+        return self.y[:, : self.n_context]
+
+    @property
+    def y_query(self) -> Tensor:
+        return self.y[:, self.n_context :]
+
+    def to(self, device: torch.device | str) -> "Batch":
+        categorical = None if self.categorical is None else self.categorical.to(device)
+        return replace(self, x=self.x.to(device), y=self.y.to(device), categorical=categorical)
+
+
+# A prior turns a random generator into a batch. Ours are frozen configs that can be called;
+# a plain function does just as well.
+Prior = Callable[[np.random.Generator], Batch]

@@ -1,0 +1,58 @@
+"""The named recipes. A shipped checkpoint is made by the recipe of its name, and by nothing else."""
+
+from dataclasses import replace
+
+from nanotab.models import PFNConfig, TiedConfig
+from nanotab.priors import MessyPrior, MLPPrior
+from nanotab.training import Optimiser, Recipe
+
+# Prior Labs' cookbook, unchanged: the baseline for everything else.
+REFERENCE = Recipe(
+    "reference",
+    prior=MLPPrior(tables=50, gaps_in_ids=True),
+    model=PFNConfig(blocks=6, width=192, heads=6, hidden=768),
+    optimiser=Optimiser("schedulefree", lr=1e-4, warmup_steps=0),
+    steps=2000,
+)
+
+# The same idea at a hundredth of the size, with a learning rate to match.
+CLASSROOM = Recipe(
+    "classroom",
+    prior=MLPPrior(tables=16, context_share=(0.5, 0.8)),
+    model=PFNConfig(blocks=3, width=32, heads=2, hidden=64, learn_unknown_label=True),
+    optimiser=Optimiser("schedulefree", lr=6e-3, warmup_steps=30),
+    steps=800,
+)
+
+QUICK = Recipe(
+    "quick",
+    prior=MessyPrior(rows_per_batch=1000, rows=(60, 400), columns=(2, 40), classes=(2, 5)),
+    model=TiedConfig(blocks=("ridge", "ridge"), width=24, side_width=16),
+    optimiser=Optimiser("muon", lr=1e-2, warmup_steps=20, weight_decay=0.01),
+    steps=300,
+)
+
+BASE = Recipe(
+    "base",
+    prior=MessyPrior(rows_per_batch=6000, rows=(16, 1500), columns=(1, 100), related_rows=0.4),
+    model=TiedConfig(("ridge", "neighbours", "ridge", "ridge", "neighbours", "ridge"), width=48, side_width=32),
+    optimiser=Optimiser("muon", lr=3e-3, warmup_steps=100, weight_decay=0.03),
+    steps=7000,
+)
+
+REGRESSION = replace(
+    BASE,
+    name="regression",
+    prior=replace(BASE.prior, classes=None),  # type: ignore[type-var]
+    model=replace(BASE.model, regression=True),  # type: ignore[type-var]
+)
+
+RECIPES = {recipe.name: recipe for recipe in (REFERENCE, CLASSROOM, QUICK, BASE, REGRESSION)}
+
+
+def get_recipe(recipe: str | Recipe) -> Recipe:
+    if isinstance(recipe, Recipe):
+        return recipe
+    if not isinstance(recipe, str) or recipe not in RECIPES:
+        raise ValueError(f"There is no recipe {recipe!r}. Pass a Recipe, or one of: {', '.join(RECIPES)}.")
+    return RECIPES[recipe]

@@ -1,0 +1,194 @@
+"""The one training loop: draw tables, predict their queries, nudge the weights, repeat.
+
+It knows nothing of files, plots or real tables. Those arrive as callbacks: functions that are
+handed the run after every step, and once more when it stops.
+"""
+
+import copy
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import nn
+
+from nanotab.checks import check_number
+from nanotab.devices import describe_device, pick_device
+from nanotab.priors.batch import Batch
+from nanotab.training.interrupts import uninterrupted
+from nanotab.training.recipe import Recipe
+from nanotab.training.stream import batches, seed_torch
+
+Callback = Callable[["Run"], object]
+
+
+@dataclass(frozen=True)
+class Budget:
+    """So many steps or so many seconds, counted from where the run stood when it was granted."""
+
+    steps: int | None = None
+    seconds: float | None = None
+    first_step: int = 0
+    first_second: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.steps is not None and self.seconds is not None:
+            raise ValueError("Give a budget in steps or in seconds, not both.")
+        if self.steps is not None:
+            check_number("steps", self.steps, 0, whole=True)
+        else:
+            check_number("seconds", self.seconds, 0)
+
+    def progress(self, step: int, seconds: float) -> float:
+        """The share that is spent, from 0 to 1."""
+        spent = seconds - self.first_second if self.steps is None else step - self.first_step
+        granted = self.steps or self.seconds
+        return min(spent / granted, 1.0) if granted else 1.0
+
+
+class Run:
+    """A pretraining run that can be stopped and resumed. `nanotab.pretrain` starts one.
+
+    `status` is "new", "running", "finished", "interrupted" or "diverged".
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        budget: Budget,
+        seed: int = 0,
+        device: str | torch.device | None = None,
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
+        check_number("seed", seed, 0, whole=True)
+        self.recipe, self.budget, self.seed = recipe, budget, int(seed)
+        self.device, self.callbacks = pick_device(device), list(callbacks)
+        with torch.random.fork_rng(devices=[]):
+            seed_torch(seed)
+            # A ready-made module is copied, so training never changes the caller's.
+            model = copy.deepcopy(recipe.model) if isinstance(recipe.model, nn.Module) else recipe.model()
+        self.learner = model.to(self.device).train()
+        self.optimisers = recipe.optimiser.build(self.learner)
+        self.records: list[dict[str, Any]] = []  # one per step; callbacks may add to the last
+        self.status, self.seconds = "new", 0.0
+        self._snapshot: tuple[int, nn.Module] | None = None
+
+    @property
+    def step(self) -> int:
+        return len(self.records)
+
+    @property
+    def progress(self) -> float:
+        return self.budget.progress(self.step, self.seconds)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """One row per step: step, seconds, tables seen, lr, loss, and what callbacks added."""
+        return pd.DataFrame(self.records or {k: [] for k in ("step", "seconds", "tables", "lr", "loss")})
+
+    @property
+    def model(self) -> nn.Module:
+        """The model as it is now: a copy on the CPU, which later steps leave alone."""
+        if self._snapshot is None or self._snapshot[0] != self.step:
+            with uninterrupted():
+                self._snapshot = (self.step, self._copy_for_use())
+        return self._snapshot[1]
+
+    def resume(self, *, steps: int | None = None, seconds: float | None = None) -> "Run":
+        """Spend what is left of the budget, or so many more steps or seconds.
+
+        A new budget warms the learning rate up again; the rest of an old one carries straight on.
+        """
+        left = self.budget.steps and self.budget.first_step + self.budget.steps - self.step
+        if seconds is not None or (steps is not None and steps != left):
+            self.budget = Budget(steps, seconds, self.step, self.seconds)
+        self.status = "running"
+        try:
+            with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
+                self._train()
+        except KeyboardInterrupt:
+            pass
+        finally:
+            if self.status == "running":
+                self.status = "finished" if self.progress == 1 else "interrupted"
+        try:
+            self._call_back()
+        except KeyboardInterrupt:  # a second interrupt must not cost the caller the run
+            pass
+        return self
+
+    def stop(self) -> None:
+        """Stop after the current step. For callbacks, buttons and other threads."""
+        if self.status == "running" and self.progress < 1:
+            self.status = "interrupted"
+
+    def take_step(self, batch: Batch, lr: float) -> float | None:
+        """Learn from one batch. Returns its loss, or None if it would have harmed the weights."""
+        self.learner.zero_grad()
+        loss = self.recipe.loss(self.learner, batch.to(self.device))
+        loss.backward()
+        length = nn.utils.clip_grad_norm_(self.learner.parameters(), self.recipe.optimiser.clip)
+        if not (loss + length).isfinite():
+            return None
+        with uninterrupted():  # the weights and their record change together or not at all
+            for optimiser in self.optimisers:
+                optimiser.param_groups[0]["lr"] = lr
+                optimiser.step()
+            self._record(len(batch.x), lr, loss.item())
+        return loss.item()
+
+    def _train(self) -> None:
+        self._clock_zero = time.perf_counter() - self.seconds
+        stream = batches(self.recipe.prior, self.seed, self.step, self.device)
+        while self.status == "running" and self.progress < 1:
+            batch = next(stream)
+            seed_torch(self.seed, self.step, 1)  # for a model with dropout
+            lr = self.recipe.optimiser.rate(self.step - self.budget.first_step, self.progress)
+            if self.take_step(batch, lr) is None:
+                self.status = "diverged"
+                warnings.warn(
+                    f"Stopped before step {self.step + 1}: its loss or gradient is not finite. The "
+                    "weights are those of the step before. Lower the learning rate, or look for "
+                    "NaN in the prior's labels.",
+                    RuntimeWarning,
+                    stacklevel=3,
+                )
+                return
+            self._call_back()
+
+    def _record(self, n_tables: int, lr: float, loss: float) -> None:
+        self.seconds = time.perf_counter() - self._clock_zero
+        tables = n_tables + (self.records[-1]["tables"] if self.records else 0)
+        self.records.append(
+            {"step": self.step + 1, "seconds": self.seconds, "tables": tables, "lr": lr, "loss": loss}
+        )
+
+    def _call_back(self) -> None:
+        for callback in self.callbacks:
+            callback(self)
+
+    def _copy_for_use(self) -> nn.Module:
+        self.learner.zero_grad()
+        model = copy.deepcopy(self.learner)
+        if self.recipe.optimiser.kind == "schedulefree":
+            # It trains at one point and is good at another. Going there and back would round the
+            # weights, so the way back is a copy.
+            optimiser: Any = self.optimisers[0]
+            optimiser.eval()
+            training_point, model = model, copy.deepcopy(self.learner)
+            optimiser.train()
+            self.learner.load_state_dict(training_point.state_dict())
+        model.provenance = {  # type: ignore[assignment]
+            "recipe": self.recipe.name,
+            "seed": self.seed,
+            "steps": self.step,
+            "seconds": round(self.seconds, 1),
+            "hardware": describe_device(self.device),
+        }
+        return model.cpu().eval()
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.recipe.name!r}: {self.status} after {self.step} steps, {self.seconds:.1f} s>"

@@ -1,0 +1,56 @@
+"""The endless stream of batches. Step i's tables depend on the seed and on i, and nothing else.
+
+So there is no generator state to save: a resumed run meets exactly the tables it would have met.
+"""
+
+import itertools
+import os
+import signal
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from threadpoolctl import ThreadpoolController
+from torch.utils.data import DataLoader, Dataset
+
+from nanotab.priors.batch import Batch, Prior
+
+
+class Tables(Dataset[Batch]):
+    def __init__(self, prior: Prior, seed: int) -> None:
+        self.prior, self.seed = prior, seed
+        # NumPy's idle threads spin, which would take the cores away from torch's.
+        self.numpy_threads = ThreadpoolController().select(prefix="libscipy_openblas")
+
+    def __getitem__(self, step: int) -> Batch:
+        rng = np.random.default_rng([self.seed, step])
+        with self.numpy_threads.limit(limits=1):
+            seed_torch(self.seed, step)  # for a prior that draws with torch
+            batch = self.prior(rng)
+        if not isinstance(batch, Batch):
+            raise TypeError(
+                f"A prior must return nanotab.Batch(x, y, n_context), not a {type(batch).__name__}."
+            )
+        return batch
+
+
+def seed_torch(*numbers: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+
+
+def batches(prior: Prior, seed: int, first_step: int, device: torch.device) -> Iterator[Batch]:
+    tables, steps = Tables(prior, seed), itertools.count(first_step)
+    # A GPU would wait for the prior, so other processes draw ahead. Only Linux can fork them
+    # without pickling the prior, which fails for a function written in a notebook.
+    if device.type == "cuda" and sys.platform == "linux":
+        yield from DataLoader(
+            tables,
+            batch_size=None,
+            sampler=steps,
+            num_workers=min(4, len(os.sched_getaffinity(0))),
+            multiprocessing_context="fork",
+            worker_init_fn=lambda _: signal.signal(signal.SIGINT, signal.SIG_IGN),  # type: ignore[arg-type]
+        )
+    else:
+        yield from (tables[step] for step in steps)
