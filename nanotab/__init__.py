@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from nanotab.peers import baselines
     from nanotab.callbacks import Scoring
     from nanotab.checkpoints import CheckpointError, load, save
     from nanotab.datasets import load_table
     from nanotab.estimators import NanoTabClassifier, NanoTabRegressor
     from nanotab.evaluation import scoreboard, summarise
-    from nanotab.models import PFNConfig, TiedConfig
+    from nanotab.models import PFNConfig, TabPFN3Config, TiedConfig
+    from nanotab.peers import baselines
     from nanotab.pretraining import pretrain
     from nanotab.priors import Batch, MessyPrior, MLPPrior
     from nanotab.recipes import RECIPES
@@ -27,7 +27,7 @@ _HOMES = {
     "load_table": "datasets",
     "NanoTabClassifier": "estimators", "NanoTabRegressor": "estimators",
     "scoreboard": "evaluation", "summarise": "evaluation",
-    "PFNConfig": "models", "TiedConfig": "models",
+    "PFNConfig": "models", "TabPFN3Config": "models", "TiedConfig": "models",
     "pretrain": "pretraining",
     "Batch": "priors", "MessyPrior": "priors", "MLPPrior": "priors",
     "RECIPES": "recipes",
@@ -36,7 +36,7 @@ _HOMES = {
 }  # fmt: skip
 __all__ = [
     "RECIPES", "Batch", "CheckpointError", "MLPPrior", "MessyPrior", "NanoTabClassifier", "NanoTabRegressor",
-    "Optimiser", "PFNConfig", "Recipe", "Run", "Scoring", "TiedConfig", "baselines", "load", "load_table",
+    "Optimiser", "PFNConfig", "Recipe", "Run", "Scoring", "TabPFN3Config", "TiedConfig", "baselines", "load", "load_table",
     "pretrain", "save", "scoreboard", "summarise", "trace",
 ]  # fmt: skip
 

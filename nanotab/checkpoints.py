@@ -19,7 +19,7 @@ import torch
 from torch import Tensor, nn
 
 from nanotab.files import PathLike, replacing
-from nanotab.models import NanoTabPFN, PFNConfig, TiedConfig, TiedModel
+from nanotab.models import NanoTabPFN, PFNConfig, TabPFN3, TabPFN3Config, TiedConfig, TiedModel
 from nanotab.playground import read_playground, read_tensors
 from nanotab.training import Budget, Run
 
@@ -27,6 +27,7 @@ FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "weights"
 ARCHITECTURES: dict[str, tuple[type[nn.Module], Any]] = {
     "nanotabpfn": (NanoTabPFN, PFNConfig),
+    "tabpfn3": (TabPFN3, TabPFN3Config),
     "tied": (TiedModel, TiedConfig),
 }
 
@@ -108,7 +109,11 @@ def restore_run(run: Run, path: PathLike) -> None:
             states = {i: inside(f"optimiser{number}/{i}", tensors) for i in groups[0]["params"]}
             optimiser.load_state_dict({"state": states, "param_groups": groups})
         run.budget, run.records = Budget(**state["budget"]), state["records"]
-        run.seconds = run.records[-1]["seconds"] if run.records else 0.0
+        if run.records:
+            run.seconds, run.hardware = (
+                run.records[-1]["seconds"],
+                header["provenance"]["hardware"].split(" + "),
+            )
 
 
 def identity(run: Run) -> dict[str, Any]:

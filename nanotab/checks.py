@@ -22,9 +22,7 @@ def check_counts(config: object, *names: str) -> None:
         check_number(name, getattr(config, name), 1, whole=True)
 
 
-def check_range(
-    name: str, pair: object, low: float, high: float = math.inf, *, whole: bool = False
-) -> None:
+def check_range(name: str, pair: object, low: float, high: float = math.inf, *, whole: bool = False) -> None:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError(f"{name} must be a pair (smallest, largest), not {pair!r}.")
     for end in pair:

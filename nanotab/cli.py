@@ -24,17 +24,22 @@ def pretrain(args: argparse.Namespace) -> int:
         args.recipe, steps=args.steps, seconds=args.seconds, seed=args.seed,
         device=args.device, checkpoint=args.checkpoint,
     )  # fmt: skip
+    code = {"finished": 0, "interrupted": 130}.get(run.status, 1)
+    if run.ranks.rank > 0:
+        return code
     print(f"{args.recipe}: {run.status} after {run.step} steps and {run.seconds:.1f} s on {run.device}.")
     if args.out:
         nanotab.save(run.model, args.out)
         print(f"Saved {args.out}")
     if predicts_numbers(run.model):
-        board = nanotab.scoreboard({args.recipe: nanotab.NanoTabRegressor(run.model)}, development_suite("regression"))
+        board = nanotab.scoreboard(
+            {args.recipe: nanotab.NanoTabRegressor(run.model)}, development_suite("regression")
+        )
     else:
         board = nanotab.scoreboard({args.recipe: nanotab.NanoTabClassifier(run.model)})
     for metric in [name for name in ("log_loss", "roc_auc", "r2") if name in board]:
         print("\n" + nanotab.summarise(board, metric).to_string(float_format="{:.3f}".format))
-    return {"finished": 0, "interrupted": 130}.get(run.status, 1)
+    return code
 
 
 def predict(args: argparse.Namespace) -> int:
@@ -52,7 +57,9 @@ def predict(args: argparse.Namespace) -> int:
         sheet = read_sheet(args.new, list(problem.X), args.decimal, args.encoding)
         queries = tasks.same_columns(sheet, problem)
     elif len(queries := problem.unlabelled) == 0:
-        raise ValueError(f"Every row has a {args.target!r}. Empty it where you want a prediction, or give a second file.")
+        raise ValueError(
+            f"Every row has a {args.target!r}. Empty it where you want a prediction, or give a second file."
+        )
     estimator = problem.estimator(**settings(args)).fit(problem.X, problem.y)
     for name, reason in estimator.ignored_columns_.items():
         remark(f"Left out the column {name!r}: {reason}.")
@@ -85,7 +92,9 @@ def download(args: argparse.Namespace) -> int:
         print(f"{'missing' if error else 'ok':8}{name}", flush=True)
         failed += [name] * bool(error)
     if failed:
-        raise OSError(f"{len(failed)} tables could not be had from OpenML. Run this again when it can be reached.")
+        raise OSError(
+            f"{len(failed)} tables could not be had from OpenML. Run this again when it can be reached."
+        )
     print(f"Set the environment variable NANOTAB_DATA to {args.folder.resolve()}")
     return 0
 
@@ -109,7 +118,9 @@ def read_problem(args: argparse.Namespace) -> tuple[Any, Any]:
     problem = pose(sheet, args.target, args.task)
     override = " (--task overrides this)" if args.task == "auto" else ""
     remark(f"Task: {problem.task}; {problem.reason}{override}.")
-    remark(f"{len(problem.y):,} labelled rows, {len(problem.unlabelled):,} without a label, {problem.X.shape[1]} columns.")
+    remark(
+        f"{len(problem.y):,} labelled rows, {len(problem.unlabelled):,} without a label, {problem.X.shape[1]} columns."
+    )
     return sheet, problem
 
 
@@ -122,7 +133,9 @@ def remark(message: str) -> None:
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser("python -m nanotab", description="Pretrain and use small tabular foundation models.")
+    top = argparse.ArgumentParser(
+        "python -m nanotab", description="Pretrain and use small tabular foundation models."
+    )
     commands = top.add_subparsers(required=True, metavar="COMMAND")
 
     def command(function: Any, summary: str) -> argparse.ArgumentParser:
@@ -131,7 +144,7 @@ def parser() -> argparse.ArgumentParser:
         return sub
 
     sub = command(pretrain, "pretrain a recipe, then score it on real tables")
-    sub.add_argument("recipe", help="classroom, quick, base, regression or reference")
+    sub.add_argument("recipe", help="classroom, quick, base, regression, tabpfn3 or reference")
     budget = sub.add_mutually_exclusive_group()
     budget.add_argument("--steps", type=int, help="default: the recipe's own")
     budget.add_argument("--seconds", type=float)
@@ -147,13 +160,21 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("--target", required=True, type=str.strip, help="the column to predict")
         sub.add_argument("--task", choices=["auto", "classification", "regression"], default="auto")
         sub.add_argument("--model", help="a shipped name or a checkpoint")
-        sub.add_argument("--adapt-steps", type=int, default=0, metavar="N", help="steps of test-time training")
+        sub.add_argument(
+            "--adapt-steps", type=int, default=0, metavar="N", help="steps of test-time training"
+        )
         sub.add_argument("--device", default="cpu")
-        sub.add_argument("--decimal", choices=[".", ","], metavar="MARK", help=". or , where the file leaves doubt")
+        sub.add_argument(
+            "--decimal", choices=[".", ","], metavar="MARK", help=". or , where the file leaves doubt"
+        )
         sub.add_argument("--encoding", default="utf-8-sig", help="of a CSV file; default: UTF-8")
-    predicting.add_argument("new", type=Path, nargs="?", help="rows to predict; default: those with an empty target")
+    predicting.add_argument(
+        "new", type=Path, nargs="?", help="rows to predict; default: those with an empty target"
+    )
     predicting.add_argument("--out", type=Path, help="a .csv or .xlsx file; default: CSV on standard output")
-    predicting.add_argument("--interval", type=float, default=0.9, help="its coverage, for regression; default: 0.9")
+    predicting.add_argument(
+        "--interval", type=float, default=0.9, help="its coverage, for regression; default: 0.9"
+    )
     evaluating.add_argument("--folds", type=int, default=5)
 
     command(download, "fetch every data set, for a room without wifi").add_argument("folder", type=Path)

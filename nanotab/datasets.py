@@ -8,12 +8,12 @@ so every route ends in the same reader, and gives the same split and scores.
 import os
 import socket
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from http.client import HTTPException
 from pathlib import Path
+from urllib.request import urlopen
 
 import pandas as pd
 from sklearn import datasets as bundled
@@ -76,7 +76,9 @@ def load_table(name: str) -> Table:
         X = pd.read_csv(path, keep_default_na=False, na_values=[""], encoding="utf-8-sig")
         y = X.pop("target")
     except (ValueError, KeyError) as error:
-        raise ValueError(f"{path} is not a table with a `target` column. Delete it and download it again.") from error
+        raise ValueError(
+            f"{path} is not a table with a `target` column. Delete it and download it again."
+        ) from error
     categories = [*X.select_dtypes(exclude="number"), *X.columns[list(OPENML[name].coded)]]
     task = "regression" if name in REGRESSION else "classification"
     return Table(name, X.astype(dict.fromkeys(categories, "category")), y, task)
@@ -155,15 +157,15 @@ def fetch(name: str) -> pd.DataFrame:
     problem = f"{name} is not in NANOTAB_DATA or the cache, and OpenML"
     if os.environ.get("NANOTAB_OFFLINE") or network_failures:
         raise Unavailable(f"{problem} cannot be reached.")
-    previous = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(TIMEOUT_SECONDS)  # fetch_openml has no timeout of its own
+    data_id, previous = OPENML[name].openml_id, socket.getdefaulttimeout()
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "A network error")
-            X, y = bundled.fetch_openml(
-                data_id=OPENML[name].openml_id, as_frame=True, return_X_y=True,
-                cache=False, n_retries=1, delay=0.1,
-            )  # fmt: skip
+        # fetch_openml has no timeout and tries up to eight times, so knock once first.
+        urlopen(f"https://www.openml.org/api/v1/json/data/{data_id}", timeout=TIMEOUT_SECONDS).close()
+        socket.setdefaulttimeout(2 * TIMEOUT_SECONDS)
+        # Its other parser fails under pandas 3.1 on labels that are digits, as QSAR's are.
+        X, y = bundled.fetch_openml(
+            data_id=data_id, as_frame=True, return_X_y=True, cache=False, n_retries=1, parser="liac-arff"
+        )
     except (OSError, HTTPException) as error:
         if getattr(error, "code", None) != 404:  # else the server is fine, and lacks one table
             network_failures.append(str(error))

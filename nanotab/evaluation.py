@@ -10,9 +10,9 @@ from sklearn.base import clone
 from sklearn.metrics import r2_score, roc_auc_score
 from torch import nn
 
-from nanotab.peers import baselines
 from nanotab.datasets import Table, cookbook_tables, load_table
 from nanotab.estimators import NanoTabClassifier
+from nanotab.peers import baselines
 
 
 def scoreboard(

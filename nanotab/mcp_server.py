@@ -72,7 +72,9 @@ def about(estimator: Any) -> dict[str, Any]:
     }
 
 
-def predict(problem: tasks.Problem, queries: pd.DataFrame, originals: dict[str, Any], adapt_steps: int) -> dict[str, Any]:
+def predict(
+    problem: tasks.Problem, queries: pd.DataFrame, originals: dict[str, Any], adapt_steps: int
+) -> dict[str, Any]:
     estimator = problem.estimator(adapt_steps=adapt_steps).fit(problem.X, problem.y)
     result = {
         "task_type": problem.task,
@@ -117,7 +119,9 @@ def read(table: Rows, argument: str, names: list[str]) -> Sheet:
         refuse_over("rows", len(table))
         refuse_over("cells", len(table) * len({name for row in table for name in row}))
         if any(isinstance(cell, list | dict) for row in table for cell in row.values()):
-            raise ValueError("a cell holds a list or an object. Cells must be text, numbers, booleans or null.")
+            raise ValueError(
+                "a cell holds a list or an object. Cells must be text, numbers, booleans or null."
+            )
         written = pd.DataFrame(table, dtype=object).fillna("")
         return Sheet(written, decimal=find_decimal(written, ","))
     except ValueError as error:

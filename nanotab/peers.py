@@ -28,7 +28,9 @@ class Prepare(TransformerMixin, BaseEstimator):
         numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
         one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=100)
         is_category = self.encoder_.categorical
-        self.columns_ = ColumnTransformer([("numbers", numbers, ~is_category), ("categories", one_hot, is_category)])
+        self.columns_ = ColumnTransformer(
+            [("numbers", numbers, ~is_category), ("categories", one_hot, is_category)]
+        )
         self.columns_.fit(self.encoder_(frame))
         return self
 

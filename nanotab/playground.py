@@ -50,6 +50,7 @@ def todays_name(name: str) -> str:
 def read_tensors(path: Path) -> object:
     """`weights_only` unpickles tensors and plain types alone, so no code in the file can run."""
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        with path.open("rb") as file:
+            return torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise ValueError("it is damaged, or holds more than tensors and plain values") from error

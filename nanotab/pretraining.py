@@ -26,11 +26,12 @@ def pretrain(
     """Pretrain a new model for `steps` or `seconds` (by default, the recipe's own steps).
 
     An interrupt returns the run as far as it got; `run.resume()` finishes it. With `checkpoint`,
-    the run is also kept in that file, and the same call picks it up from there.
+    the run is also kept in that file, and the same call picks it up from there. Under
+    `torchrun`, all processes train one model, and only the first runs the callbacks.
     """
     recipe = get_recipe(recipe)
     budget = Budget(recipe.steps if steps is None and seconds is None else steps, seconds)
-    run = Run(recipe, budget, seed, device, callbacks)
+    run = Run(recipe, budget, seed, device, callbacks, together=True)
     if progress:
         run.callbacks.append(ProgressBar())
     if checkpoint is None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nanotab.models import PFNConfig, TiedConfig
+from nanotab.models import PFNConfig, TabPFN3Config, TiedConfig
 from nanotab.priors import MessyPrior, MLPPrior
 from nanotab.training import Optimiser, Recipe
 
@@ -13,12 +13,13 @@ REFERENCE = Recipe(
     model=PFNConfig(blocks=6, width=192, heads=6, hidden=768),
     optimiser=Optimiser("schedulefree", lr=1e-4, warmup_steps=0),
     steps=2000,
+    mixed_precision=False,
 )
 
 # The same idea at a hundredth of the size, with a learning rate to match.
 CLASSROOM = Recipe(
     "classroom",
-    prior=MLPPrior(tables=16, context_share=(0.5, 0.8)),
+    prior=MLPPrior(tables=10, rows=(64, 64), columns=(2, 6), context_share=(0.5, 0.8)),
     model=PFNConfig(blocks=3, width=32, heads=2, hidden=64, learn_unknown_label=True),
     optimiser=Optimiser("schedulefree", lr=6e-3, warmup_steps=30),
     steps=800,
@@ -29,15 +30,17 @@ QUICK = Recipe(
     prior=MessyPrior(rows_per_batch=1000, rows=(60, 400), columns=(2, 40), classes=(2, 5)),
     model=TiedConfig(blocks=("ridge", "ridge"), width=24, side_width=16),
     optimiser=Optimiser("muon", lr=1e-2, warmup_steps=20, weight_decay=0.01),
-    steps=300,
+    steps=250,
 )
 
 BASE = Recipe(
     "base",
     prior=MessyPrior(rows_per_batch=6000, rows=(16, 1500), columns=(1, 100), related_rows=0.4),
-    model=TiedConfig(("ridge", "neighbours", "ridge", "ridge", "neighbours", "ridge"), width=48, side_width=32),
+    model=TiedConfig(
+        ("ridge", "neighbours", "ridge", "ridge", "neighbours", "ridge"), width=48, side_width=32
+    ),
     optimiser=Optimiser("muon", lr=3e-3, warmup_steps=100, weight_decay=0.03),
-    steps=7000,
+    steps=8000,
 )
 
 REGRESSION = replace(
@@ -47,7 +50,18 @@ REGRESSION = replace(
     model=replace(BASE.model, regression=True),  # type: ignore[type-var]
 )
 
-RECIPES = {recipe.name: recipe for recipe in (REFERENCE, CLASSROOM, QUICK, BASE, REGRESSION)}
+TABPFN3 = Recipe(
+    "tabpfn3",
+    prior=MessyPrior(rows_per_batch=4000, rows=(40, 800), columns=(2, 50)),
+    model=TabPFN3Config(
+        width=32, heads=2, embedder_blocks=2, inducing_points=16, aggregator_blocks=2,
+        icl_blocks=4, icl_heads=4, decoder_width=64, decoder_heads=2, single_kv_head=True,
+    ),
+    optimiser=Optimiser("muon", lr=2e-3, warmup_steps=100, weight_decay=0.03),
+    steps=7000,
+)  # fmt: skip
+
+RECIPES = {recipe.name: recipe for recipe in (REFERENCE, CLASSROOM, QUICK, BASE, REGRESSION, TABPFN3)}
 
 
 def get_recipe(recipe: str | Recipe) -> Recipe:

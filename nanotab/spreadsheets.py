@@ -49,7 +49,9 @@ class Sheet:
         return cells.iloc[position].reset_index(drop=True)
 
 
-def read_sheet(path: Path, names: list[str], decimal: str | None = None, encoding: str = "utf-8-sig") -> Sheet:
+def read_sheet(
+    path: Path, names: list[str], decimal: str | None = None, encoding: str = "utf-8-sig"
+) -> Sheet:
     """Read a CSV or xlsx file. Its header is the first row that holds most of `names`."""
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
@@ -94,14 +96,21 @@ def parse_csv(text: str, names: list[str], decimal: str | None = None) -> Sheet:
 
 def parse_workbook(content: bytes, names: list[str], decimal: str | None) -> Sheet:
     try:
-        pages = pd.read_excel(io.BytesIO(content), None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+        pages = pd.read_excel(
+            io.BytesIO(content), None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+        )
     except Exception as error:  # openpyxl has many ways to say "not a workbook"
         raise ValueError("it cannot be read as a workbook. Save it as xlsx or CSV.") from error
     grids = {title: page.fillna("").to_numpy().tolist() for title, page in pages.items()}
-    fits = {title: max((fit(row, names)[0] for row in grid[:HEADER_WITHIN]), default=0) for title, grid in grids.items()}
+    fits = {
+        title: max((fit(row, names)[0] for row in grid[:HEADER_WITHIN]), default=0)
+        for title, grid in grids.items()
+    }
     best = [title for title in grids if fits[title] == max(fits.values())]
     if len(best) > 1 and fits[best[0]]:
-        raise ValueError(f"the sheets {best} could each be the table. Save the one you mean as a file of its own.")
+        raise ValueError(
+            f"the sheets {best} could each be the table. Save the one you mean as a file of its own."
+        )
     written = below_header(grids[best[0]], names)
     return Sheet(written, decimal=decimal or find_decimal(written, ","))
 
@@ -119,7 +128,9 @@ def find_header(rows: list[list[Any]], names: list[str]) -> int:
         raise ValueError("it is empty.")
     most_found, most_filled = (max(part) for part in zip(*fits, strict=True))
     if not most_found:
-        header = next(row for row, (_, filled) in zip(rows, fits, strict=False) if filled >= most_filled - 1 and filled)
+        header = next(
+            row for row, (_, filled) in zip(rows, fits, strict=False) if filled >= most_filled - 1 and filled
+        )
         wanted = f"column {names[0]!r}" if len(names) == 1 else f"header with the columns {names[:8]}"
         raise ValueError(f"it has no {wanted}. Its columns seem to be {[str(cell) for cell in header[:30]]}.")
     # A title may mention the target too, but fills fewer cells than the header does.
@@ -145,11 +156,15 @@ def below_header(rows: list[list[Any]], names: list[str]) -> pd.DataFrame:
                 "holds the separator needs quotes around it."
             )
         if len(row) == 1 and len(header) > 2:
-            raise ValueError(f"row {number} ({row[0][:40]!r}) is not a row of the table. Remove notes below it.")
+            raise ValueError(
+                f"row {number} ({row[0][:40]!r}) is not a row of the table. Remove notes below it."
+            )
         body.append(row[: len(header)] + [""] * (len(header) - len(row)))
     if not body:
         raise ValueError("it has a header but no rows.")
-    table = pd.DataFrame(body, columns=[name or f"Unnamed: {i}" for i, name in enumerate(header)], dtype=object)
+    table = pd.DataFrame(
+        body, columns=[name or f"Unnamed: {i}" for i, name in enumerate(header)], dtype=object
+    )
     return table.loc[:, [bool(name) or (table.iloc[:, i] != "").any() for i, name in enumerate(header)]]
 
 
@@ -194,7 +209,9 @@ def to_csv(sheet: Sheet) -> str:
         return text.where(~text.index.isin(risky.index), "'" + text)
 
     header = guarded(sheet.written.columns.to_series(index=range(sheet.written.shape[1])))
-    return sheet.written.apply(guarded).to_csv(sep=sheet.separator, header=list(header), index=False, lineterminator="\n")
+    return sheet.written.apply(guarded).to_csv(
+        sep=sheet.separator, header=list(header), index=False, lineterminator="\n"
+    )
 
 
 def write_workbook(sheet: Sheet, path: Path) -> None:
@@ -203,14 +220,18 @@ def write_workbook(sheet: Sheet, path: Path) -> None:
     def cells(column: pd.Series) -> pd.Series:
         """Plain numbers from a CSV become numbers. Codes such as 007 or of 16 digits stay text."""
         text = column.map(str)
-        is_plain = text.str.fullmatch(rf"-?(0|[1-9]\d{{0,14}})([{sheet.decimal}]\d+)?") & (column.map(type) == str)  # noqa: E721
+        is_plain = text.str.fullmatch(rf"-?(0|[1-9]\d{{0,14}})([{sheet.decimal}]\d+)?") & (
+            column.map(type) == str
+        )
         return column.astype(object).where(~is_plain, words.to_numbers(text.astype(object), sheet.decimal))
 
     with pd.ExcelWriter(path, engine="openpyxl") as writer:
         try:
             sheet.written.apply(cells).to_excel(writer, index=False)
         except IllegalCharacterError as error:
-            raise ValueError("A cell holds a control character, which xlsx cannot. Write CSV instead.") from error
+            raise ValueError(
+                "A cell holds a control character, which xlsx cannot. Write CSV instead."
+            ) from error
         for row in writer.book.active.iter_rows():
             for cell in row:
                 if cell.data_type == "f":  # openpyxl takes any text that starts with = for a formula

@@ -85,12 +85,16 @@ def answers(estimator: Any, X: pd.DataFrame, interval: float = 0.9) -> pd.DataFr
     """A `prediction` for each row, with each class's probability or an interval's two ends."""
     if isinstance(estimator, NanoTabClassifier):
         probabilities = estimator.predict_proba(X)
-        columns = {f"probability_{label}": p for label, p in zip(estimator.classes_, probabilities.T, strict=True)}
+        columns = {
+            f"probability_{label}": p for label, p in zip(estimator.classes_, probabilities.T, strict=True)
+        }
         return pd.DataFrame({"prediction": estimator.classes_[probabilities.argmax(1)], **columns}, X.index)
     check_number("interval", interval, 0.01, 0.999)
     lower, upper = estimator.predict_quantiles(X, [(1 - interval) / 2, (1 + interval) / 2]).T
     percent = f"{100 * interval:g}"
-    return pd.DataFrame({"prediction": estimator.predict(X), f"lower_{percent}": lower, f"upper_{percent}": upper}, X.index)
+    return pd.DataFrame(
+        {"prediction": estimator.predict(X), f"lower_{percent}": lower, f"upper_{percent}": upper}, X.index
+    )
 
 
 def with_answers(sheet: Sheet, found: pd.DataFrame, fill: str | None = None) -> Sheet:

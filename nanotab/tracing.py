@@ -21,7 +21,10 @@ def trace(model: nn.Module, x: Tensor, y_context: Tensor, **keywords: Any) -> pd
     modules = dict(model.named_modules())
     stages = {name: module for name, module in modules.items() if hasattr(module, "axes")}
     stages = stages or {name: module for name, module in modules.items() if not any(module.children())}
-    rows = [describe("x", x, ("tables", "rows", "columns")), describe("y_context", y_context, ("tables", "context rows"))]
+    rows = [
+        describe("x", x, ("tables", "rows", "columns")),
+        describe("y_context", y_context, ("tables", "context rows")),
+    ]
 
     def record(name: str, module: nn.Module, inputs: tuple, output: Any) -> None:
         output = output[0] if isinstance(output, tuple | list) else output

@@ -32,7 +32,9 @@ class OwnRows:
             place[rows] = rng.permutation(len(rows)) / len(rows)
         rows = place.argsort(kind="stable")[: max(MOST_ROWS, 2 * (self.n_classes or 1))]
         n_context = min(max(int(0.8 * len(rows)), self.n_classes or 1), len(rows) - 1)
-        return Batch(self.x[None, rows], self.y[None, rows], n_context, self.n_classes, self.categorical[None])  # type: ignore[arg-type]
+        return Batch(
+            self.x[None, rows], self.y[None, rows], n_context, self.n_classes, self.categorical[None]
+        )  # type: ignore[arg-type]
 
 
 def adapt(model: nn.Module, rows: OwnRows, steps: int, device: str) -> nn.Module:

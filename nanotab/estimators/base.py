@@ -29,7 +29,9 @@ from nanotab.models.calling import leading_logits, predicts_numbers
 class InContextEstimator(BaseEstimator):
     default_model: ClassVar[str]
 
-    def __init__(self, model: nn.Module | PathLike | None = None, adapt_steps: int = 0, device: str = "cpu") -> None:
+    def __init__(
+        self, model: nn.Module | PathLike | None = None, adapt_steps: int = 0, device: str = "cpu"
+    ) -> None:
         self.model = model
         self.adapt_steps = adapt_steps
         self.device = device
@@ -63,7 +65,9 @@ class InContextEstimator(BaseEstimator):
         encoder = TableEncoder(frame)
         x = encoder(frame)
         if self.adapt_steps:
-            source = adapt(model, OwnRows(x, y, n_classes, encoder.categorical), self.adapt_steps, self.device)
+            source = adapt(
+                model, OwnRows(x, y, n_classes, encoder.categorical), self.adapt_steps, self.device
+            )
         context = Context(source, x, y, n_classes, encoder.categorical, self.device)
         if not isinstance(model, TiedModel):  # find out now if it has too few outputs
             leading_logits(context.logits(x[:1]), n_classes)
@@ -76,7 +80,9 @@ class InContextEstimator(BaseEstimator):
             return copy.deepcopy(model).to("cpu", torch.float32).eval()
         if isinstance(model, str | os.PathLike):
             return str(model) if model in shipped_names() else load(model)
-        raise TypeError(f"model must be a module (such as run.model), a shipped name or a path, not {model!r}.")
+        raise TypeError(
+            f"model must be a module (such as run.model), a shipped name or a path, not {model!r}."
+        )
 
     def _ask(self, X: Any, reduce: Callable[[Tensor], Tensor]) -> np.ndarray:
         """`reduce(logits)` for every row of X, a chunk at a time so that memory stays flat."""

@@ -13,7 +13,9 @@ from pandas.api import types
 
 from nanotab.estimators import text as words
 
-ID_NAME = re.compile(r"(?i:(^|[ _.-])(id|index|uuid)$|^id[ _.-]|^unnamed: \d+$|^row[ _]?(no|num|number)?$)|[a-z](Id|ID)$")
+ID_NAME = re.compile(
+    r"(?i:(^|[ _.-])(id|index|uuid)$|^id[ _.-]|^unnamed: \d+$|^row[ _]?(no|num|number)?$)|[a-z](Id|ID)$"
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Dates:
             refuse_unread(column, text[dates.isna()], "dates")
             when = dates.iloc[position]
         seconds = (when - pd.Timestamp(0).as_unit("s")).dt.total_seconds()
-        parts = [seconds, when.dt.month, when.dt.weekday, when.dt.hour + when.dt.minute / 60]
+        parts = [seconds, when.dt.month, when.dt.day_of_week, when.dt.hour + when.dt.minute / 60]
         return np.column_stack([part.to_numpy(float, na_value=np.nan) for part in parts])
 
 
@@ -96,7 +98,9 @@ def understand(column: pd.Series) -> Reader:
         # A few words among many different numbers ("<5", "pending") are gaps, not categories.
         if not is_stray.any() or (numbers.count() >= 10 and is_stray[position].mean() <= 0.1):
             values = pd.Series(numbers.to_numpy()[position], name=column.name)
-            return Ignored("an identifier") if is_identifier(values) else Numbers(decimal, bool(is_stray.any()))
+            return (
+                Ignored("an identifier") if is_identifier(values) else Numbers(decimal, bool(is_stray.any()))
+            )
 
     counts = pd.Series(text.to_numpy()[position]).value_counts().drop("", errors="ignore")
     if (counts == 1).all():

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from tqdm import tqdm
 
 from nanotab.checkpoints import load
 from nanotab.devices import pick_device
+from nanotab.models import TiedModel
 from nanotab.models.calling import accepted, leading_logits, query_logits
 
 # Up to here double precision costs little, and a row gets the same answer alone or in company
 # to twelve digits rather than six.
 FEW_CELLS = 2_000
+MANY_ROWS = 5_000  # from here, `fit` may take long enough to need a progress bar
 
 
 @cache
@@ -55,8 +58,17 @@ class Context:
     def memory(self) -> Any:
         if not self.can_cache:
             return None
-        hints = accepted(self.model.study, n_classes=self.n_classes, categorical=self.tensor(self.categorical))
-        return self.model.study(self.tensor(self.x)[None], self.tensor(self.y)[None], **hints)
+        hints = accepted(
+            self.model.study, n_classes=self.n_classes, categorical=self.tensor(self.categorical)
+        )
+        x, y = self.tensor(self.x)[None], self.tensor(self.y)[None]
+        if len(self.x) < MANY_ROWS or not isinstance(self.model, TiedModel):
+            return self.model.study(x, y, **hints)
+        model: Any = copy.deepcopy(self.model)  # the shared model must not carry our hooks
+        with tqdm(desc="studying", total=len(model.blocks), delay=3, leave=False, ascii=True) as bar:
+            for block in model.blocks:
+                block.digest.register_forward_hook(lambda module, inputs, output: (bar.update(), output)[1])
+            return model.study(x, y, **hints)
 
     @torch.no_grad()
     def logits(self, x_query: np.ndarray) -> Tensor:
@@ -66,7 +78,9 @@ class Context:
             logits = leading_logits(self.model.answer(self.memory, queries), self.n_classes)
         else:
             x = torch.cat([self.tensor(self.x)[None], queries], dim=1)
-            logits = query_logits(self.model, x, self.tensor(self.y)[None], self.n_classes, self.tensor(self.categorical))
+            logits = query_logits(
+                self.model, x, self.tensor(self.y)[None], self.n_classes, self.tensor(self.categorical)
+            )
         if not logits.isfinite().all():
             raise FloatingPointError("The model returned logits that are not finite. Check its weights.")
         return logits[0].cpu().double()

@@ -23,7 +23,9 @@ FARTHEST = 1e9  # in typical deviations; its square still fits in float32
 def as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         if 0 in X.shape:
-            raise ValueError(f"The table has {X.shape[0]} rows and {X.shape[1]} columns; it needs some of each.")
+            raise ValueError(
+                f"The table has {X.shape[0]} rows and {X.shape[1]} columns; it needs some of each."
+            )
         return X
     array = check_array(X, dtype=None, accept_sparse="csr", ensure_all_finite=False)
     return pd.DataFrame(array.toarray() if sparse.issparse(array) else array, copy=False)
@@ -44,7 +46,8 @@ class TableEncoder:
         }
         parts = self.read(context)
         self.categorical = np.repeat(
-            [isinstance(reader, Categories) for reader in self.readers] + [False] * (len(parts) - len(self.readers)),
+            [isinstance(reader, Categories) for reader in self.readers]
+            + [False] * (len(parts) - len(self.readers)),
             [part.shape[1] for part in parts],
         )
         # Timestamps, tiny units and 1e39 do not survive float32 unless they are rescaled first.
@@ -66,7 +69,9 @@ class TableEncoder:
         """One array per column."""
         # Taking a pandas column costs more than reading it, so plain numbers go in one block.
         plain = [
-            i for i, dtype in enumerate(rows.dtypes) if isinstance(self.readers[i], Numbers) and is_plain_number(dtype)
+            i
+            for i, dtype in enumerate(rows.dtypes)
+            if isinstance(self.readers[i], Numbers) and is_plain_number(dtype)
         ]
         block = rows.iloc[:, plain].to_numpy(float, na_value=np.nan)
         ready = dict(zip(plain, block.T[..., None], strict=True))

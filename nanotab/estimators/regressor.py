@@ -39,7 +39,9 @@ class NanoTabRegressor(RegressorMixin, InContextEstimator):
         """(rows, quantiles). [0.05, 0.95] bounds a 90% interval."""
         levels = np.array(quantiles, dtype=float, ndmin=1)
         if levels.ndim != 1 or not levels.size or not ((levels > 0) & (levels < 1)).all():
-            raise ValueError(f"quantiles must lie strictly between 0 and 1, as in [0.05, 0.95], not {quantiles!r}.")
+            raise ValueError(
+                f"quantiles must lie strictly between 0 and 1, as in [0.05, 0.95], not {quantiles!r}."
+            )
         return self._ask(X, lambda logits: self._bars(logits).quantiles(levels))
 
     def predict_distribution(self, X: Any) -> BarDistribution:
@@ -57,7 +59,9 @@ def standardise_labels(y: np.ndarray) -> tuple[np.ndarray, float, float]:
             raise TypeError("it holds dates or durations")
         y = y.astype(float)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"The target must be numbers ({error}). For labels, use NanoTabClassifier.") from error
+        raise ValueError(
+            f"The target must be numbers ({error}). For labels, use NanoTabClassifier."
+        ) from error
     if not np.isfinite(y).all():
         raise ValueError(f"The target is infinite or NaN in {(~np.isfinite(y)).sum()} rows. Drop those rows.")
     if y.min() == y.max():  # all the mass on that one value

@@ -2,6 +2,15 @@
 
 from nanotab.models.bars import BarDistribution
 from nanotab.models.nanotabpfn import NanoTabPFN, PFNConfig
+from nanotab.models.tabpfn3 import TabPFN3, TabPFN3Config
 from nanotab.models.tied import TiedConfig, TiedModel
 
-__all__ = ["BarDistribution", "NanoTabPFN", "PFNConfig", "TiedConfig", "TiedModel"]
+__all__ = [
+    "BarDistribution",
+    "NanoTabPFN",
+    "PFNConfig",
+    "TabPFN3",
+    "TabPFN3Config",
+    "TiedConfig",
+    "TiedModel",
+]

@@ -19,8 +19,8 @@ HALF_NORMAL_MEDIAN = 0.6744897501960817
 def equal_mass_edges(n_buckets: int) -> Tensor:
     """Edges (N + 1,) for standardised labels, with the same mass in every bucket.
 
-    The mass is that of a Student's t with two degrees of freedom, scaled to the quartiles of the
-    prior's labels: narrow buckets in the middle, and reach for the rare label that is far out.
+    The mass is that of a Student's t with two degrees of freedom, which is close to the prior's
+    labels pooled: narrow buckets in the middle, and reach for the rare label that is far out.
     """
     u = torch.arange(n_buckets + 1, dtype=torch.float64) / n_buckets
     u[0], u[-1] = 0.5 / n_buckets, 1 - 0.5 / n_buckets  # a tail's edge is its median

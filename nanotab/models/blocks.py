@@ -54,10 +54,10 @@ class ColumnRead(nn.Module):
         self.to_weights = nn.Linear(2 * width, N_VIEWS * N_READ)
         self.to_column = nn.Linear(2 * width, width)
 
-    def study(self, context: Context, values: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
+    def study(self, context: Context, values: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the step's weights (B, W, K, V * G) and the columns' new state."""
         evidence = reads.correlate(context.cells, values)  # (B, W, K, V * G)
-        significance = (evidence[..., ::N_READ].square() * n_rows).log1p()  # of the label's
+        significance = (evidence[..., ::N_READ].square() * values.shape[1]).log1p()  # of the label's
         own = norm(context.columns)
         others = (own * context.presence).sum(1, keepdim=True)
         states = torch.cat(torch.broadcast_tensors(own, others, norm(context.table)), -1)
@@ -128,7 +128,9 @@ class RowRead(nn.Module):
             # Only rows that are all alike cannot be cut apart. Queries meet one sample of those.
             for number in range(n_samples := -(-len(rows) // self.most_rows)):
                 some = rows[number::n_samples]
-                known, read[table, some] = self.study_together(places[table, some], values[table, some], dials[table])
+                known, read[table, some] = self.study_together(
+                    places[table, some], values[table, some], dials[table]
+                )
             notes.known.append(known)
         return notes, read
 
@@ -145,9 +147,7 @@ class RowRead(nn.Module):
         if not self.exact:
             return Known(places, values), reads.neighbour_weights(places, places, skip_self=True) @ values
         similarity = self.similarity(places, places, dials)
-        # The floor grows with the kernel, so that rounding cannot make the system unsolvable.
-        floor = 2e-3 * similarity.diagonal(dim1=1, dim2=2).mean(1, keepdim=True).detach()
-        coefficients, left_out = reads.ridge(similarity, (1.5 * dials[..., 2] - 1.5).exp() + floor, values)
+        coefficients, left_out = reads.ridge(similarity, self.penalty(similarity, dials), values)
         return Known(places, coefficients), left_out
 
     def consult(self, places: Tensor, known: Known, dials: Tensor) -> Tensor:
@@ -161,6 +161,12 @@ class RowRead(nn.Module):
     @staticmethod
     def similarity(places: Tensor, known: Tensor, dials: Tensor) -> Tensor:
         return reads.kernel(places, known, (dials[..., :1] - 1).exp(), (2 * dials[..., 1:2]).sigmoid())
+
+    @staticmethod
+    def penalty(similarity: Tensor, dials: Tensor) -> Tensor:
+        # The floor grows with the kernel, so that rounding cannot make the system unsolvable.
+        floor = 2e-3 * similarity.diagonal(dim1=1, dim2=2).mean(1, keepdim=True).detach()
+        return (1.5 * dials[..., 2] - 1.5).exp() + floor
 
     @staticmethod
     def neighbourhoods(notes: RowNotes, places: Tensor) -> list[tuple[slice, Tensor]]:
@@ -218,8 +224,7 @@ class Block(nn.Module):
         cells, labels, state = context.cells, context.labels, norm(context.rows)
         for_columns, for_rows = (torch.cat([labels, part], -1) for part in self.to_values(state).chunk(2, -1))
 
-        n_rows = min(labels.shape[1], self.read_rows.most_rows)  # it never trained on more
-        weights, columns = self.read_columns.study(context, for_columns, n_rows)
+        weights, columns = self.read_columns.study(context, for_columns)
         steps = self.read_columns(cells, weights)  # (B, n, K, G)
         context = context._replace(columns=columns)
 

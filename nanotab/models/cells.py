@@ -111,7 +111,7 @@ def whitening(z: Tensor) -> Tensor:
     It is the inverse square root of the covariance, by Newton-Schulz iteration. That needs only
     matrix products, which every device has.
     """
-    identity = torch.eye(z.shape[-1]).to(z)
+    identity = torch.eye(z.shape[-1], device=z.device, dtype=z.dtype)
     covariance, floor = z.mT @ z / z.shape[1], 0.1  # the floor keeps copies of a column from blowing up
     size = torch.linalg.matrix_norm(covariance, keepdim=True) + floor
     root, inverse_root = (covariance + floor * identity) / size, identity

@@ -109,7 +109,7 @@ class BarHead(nn.Module):
         centre = (shift + (trust * votes[:, :, :, None]).sum(-1, keepdim=True) / 2) / 2
         distance = (places[:, None, :, None] - centre) * sharpness.clamp(-4, 5).exp()
         # A z-score bump fills buckets by their width, a rank bump by the labels they hold.
-        liking = liking + torch.eye(2, self.n_traits).to(state)[:, None]
+        liking = liking + torch.eye(2, self.n_traits, device=state.device)[:, None]
         favour = (liking.flatten(1, 3) @ traits).view_as(distance)  # (B, Q, K, M, N)
         bumps = (favour - 3 * (1 + distance.square()).sqrt()).log_softmax(-1)
         return (bumps + weight).flatten(2, 3).logsumexp(2)

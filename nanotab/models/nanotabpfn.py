@@ -60,8 +60,7 @@ class Attention(nn.Module):
         parts = map(F.linear, (asking, known, known), weights, biases)
         # Apple GPUs can return wrong attention for inputs that are not contiguous.
         return [
-            part.flatten(0, 1).unflatten(-1, (self.heads, -1)).transpose(1, 2).contiguous()
-            for part in parts
+            part.flatten(0, 1).unflatten(-1, (self.heads, -1)).transpose(1, 2).contiguous() for part in parts
         ]
 
     def forward(self, asking: Tensor, known: Tensor) -> Tensor:

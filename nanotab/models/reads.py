@@ -55,6 +55,17 @@ def kernel(places: Tensor, known: Tensor, trend: Tensor, smoothness: Tensor) -> 
     return torch.addcmul(fading, trend, dots)  # (B, R, n)
 
 
+def cholesky(matrix: Tensor) -> Tensor:
+    """L with L L^T = matrix. If rounding has spoilt a table's matrix, its ridge is raised a little."""
+    for jitter in (1e-3, 1e-2, 1e-1, 1, 10):
+        factor, failed = torch.linalg.cholesky_ex(matrix)
+        if not failed.any():
+            return factor
+        diagonal = matrix.diagonal(dim1=1, dim2=2)
+        matrix = matrix + torch.diag_embed(jitter * diagonal * (failed > 0)[:, None])
+    return torch.full_like(matrix, torch.nan)
+
+
 class SolveRidge(torch.autograd.Function):
     """For a positive definite K: the solution of K a = values, and the diagonal of K's inverse.
 
@@ -65,7 +76,7 @@ class SolveRidge(torch.autograd.Function):
     def forward(ctx: Any, matrix: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         # Apple GPUs lack these two routines in some torch versions.
         where = "cpu" if matrix.device.type == "mps" else matrix.device
-        factor = torch.linalg.cholesky_ex(matrix.to(where)).L
+        factor = cholesky(matrix.to(where))
         if factor.is_cuda:  # where cholesky_inverse would take the tables one at a time
             identity = torch.eye(factor.shape[-1], device=factor.device, dtype=factor.dtype)
             half = torch.linalg.solve_triangular(factor, identity, upper=False)

@@ -37,7 +37,7 @@ class TiedConfig:
     side_width: int = 16  # of a column's state, and of the table's
     regression: bool = False
     buckets: int = 512  # for regression
-    neighbourhood: int = 1500  # a longer context is read in parts of at most this many rows
+    neighbourhood: int = 3000  # a longer context is read in parts of at most this many rows
 
     def __post_init__(self) -> None:
         check_choices("blocks", self.blocks, ("ridge", "neighbours"))
@@ -94,10 +94,17 @@ class TiedModel(nn.Module):
     ) -> Tensor:
         """(B, n + Q, C), (B, n) -> logits (B, Q, classes). `categorical` is (C,) or (B, C) flags."""
         n_context = y_context.shape[1]
-        return self.answer(self.study(x[:, :n_context], y_context, n_classes, categorical), x[:, n_context:])
+        with torch.autocast(x.device.type, enabled=False):  # solving a ridge needs full precision
+            return self.answer(
+                self.study(x[:, :n_context], y_context, n_classes, categorical), x[:, n_context:]
+            )
 
     def study(
-        self, x_context: Tensor, y_context: Tensor, n_classes: int | None = None, categorical: Tensor | None = None
+        self,
+        x_context: Tensor,
+        y_context: Tensor,
+        n_classes: int | None = None,
+        categorical: Tensor | None = None,
     ) -> Memory:
         """Everything that depends on the context alone. An estimator does this once, in `fit`."""
         n_context = x_context.shape[1]
@@ -114,7 +121,7 @@ class TiedModel(nn.Module):
         is_number = views.levels.level.isnan()[..., None]
         columns = self.start_columns(torch.cat([mean_cell[..., 0], spread, is_number], -1))
         n_columns = views.active.sum(1, keepdim=True).clamp_min(1).to(cells.dtype)  # (B, 1, 1)
-        length = math.log(min(n_context, self.config.neighbourhood)) - 5
+        length = math.log(n_context) - 5  # it has learned to look closer as this grows
         sizes = [torch.full_like(n_columns, size) for size in (length, 2 / about.shape[2])]
         table = self.start_table(torch.cat([n_columns.clamp_max(300).log() - 2.5, *sizes], -1))
 

@@ -62,9 +62,7 @@ def trees(rng: Generator, x: np.ndarray, relevance: np.ndarray, n_outputs: int) 
     return normal(rng, n_trees, 2**depth, n_outputs)[np.arange(n_trees), leaf].sum(1)
 
 
-def gaussian_process(
-    rng: Generator, x: np.ndarray, relevance: np.ndarray, n_outputs: int
-) -> np.ndarray:
+def gaussian_process(rng: Generator, x: np.ndarray, relevance: np.ndarray, n_outputs: int) -> np.ndarray:
     """A sum of random waves. Heavy-tailed frequencies add fine detail to the broad shape."""
     n_waves = 48
     pitch = log_uniform(rng, 0.4, 2.5) * np.exp(rng.uniform(0, 0.8) * normal(rng, n_waves))

@@ -5,9 +5,11 @@ handed the run after every step, and once more when it stops.
 """
 
 import copy
+import math
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +18,12 @@ import torch
 from torch import nn
 
 from nanotab.checks import check_number
-from nanotab.devices import describe_device, pick_device
+from nanotab.devices import describe_device, mixed_precision, pick_device
 from nanotab.priors.batch import Batch
 from nanotab.training.interrupts import uninterrupted
+from nanotab.training.ranks import Ranks
 from nanotab.training.recipe import Recipe
-from nanotab.training.stream import batches, seed_torch
+from nanotab.training.stream import Tables, batches, seed_torch
 
 Callback = Callable[["Run"], object]
 
@@ -62,18 +65,22 @@ class Run:
         seed: int = 0,
         device: str | torch.device | None = None,
         callbacks: Sequence[Callback] = (),
+        together: bool = False,  # with the other processes, if torchrun started several
     ) -> None:
         check_number("seed", seed, 0, whole=True)
         self.recipe, self.budget, self.seed = recipe, budget, int(seed)
-        self.device, self.callbacks = pick_device(device), list(callbacks)
+        self.ranks = Ranks(pick_device(device), together)
+        self.device, self.callbacks = self.ranks.device, list(callbacks)
         with torch.random.fork_rng(devices=[]):
             seed_torch(seed)
             # A ready-made module is copied, so training never changes the caller's.
             model = copy.deepcopy(recipe.model) if isinstance(recipe.model, nn.Module) else recipe.model()
         self.learner = model.to(self.device).train()
+        self.objective = self.ranks.share(self.learner, recipe.loss)
         self.optimisers = recipe.optimiser.build(self.learner)
         self.records: list[dict[str, Any]] = []  # one per step; callbacks may add to the last
         self.status, self.seconds = "new", 0.0
+        self.hardware: list[str] = []  # everything it has trained on
         self._snapshot: tuple[int, nn.Module] | None = None
 
     @property
@@ -125,29 +132,31 @@ class Run:
         if self.status == "running" and self.progress < 1:
             self.status = "interrupted"
 
-    def take_step(self, batch: Batch, lr: float) -> float | None:
-        """Learn from one batch. Returns its loss, or None if it would have harmed the weights."""
+    def take_step(self, batch: Batch, lr: float) -> bool:
+        """Learn from one batch. Returns False, and changes nothing, if that would harm the weights."""
         self.learner.zero_grad()
-        loss = self.recipe.loss(self.learner, batch.to(self.device))
+        with mixed_precision(self.device) if self.recipe.mixed_precision else nullcontext():
+            loss = self.objective(batch.to(self.device))
         loss.backward()
         length = nn.utils.clip_grad_norm_(self.learner.parameters(), self.recipe.optimiser.clip)
-        if not (loss + length).isfinite():
-            return None
+        mean_loss, mean_tables = self.ranks.mean(loss.item(), len(batch.x))
+        if not math.isfinite(mean_loss + length.item()):
+            return False
         with uninterrupted():  # the weights and their record change together or not at all
             for optimiser in self.optimisers:
                 optimiser.param_groups[0]["lr"] = lr
                 optimiser.step()
-            self._record(len(batch.x), lr, loss.item())
-        return loss.item()
+            self._record(round(mean_tables * self.ranks.count), lr, mean_loss)
+        return True
 
     def _train(self) -> None:
         self._clock_zero = time.perf_counter() - self.seconds
-        stream = batches(self.recipe.prior, self.seed, self.step, self.device)
-        while self.status == "running" and self.progress < 1:
+        stream = batches(Tables(self.recipe.prior, self.seed, self.ranks.rank), self.step, self.device)
+        while self._all_go_on():
             batch = next(stream)
-            seed_torch(self.seed, self.step, 1)  # for a model with dropout
+            seed_torch(self.seed, self.step, self.ranks.rank, 1)  # for a model with dropout
             lr = self.recipe.optimiser.rate(self.step - self.budget.first_step, self.progress)
-            if self.take_step(batch, lr) is None:
+            if not self.take_step(batch, lr):
                 self.status = "diverged"
                 warnings.warn(
                     f"Stopped before step {self.step + 1}: its loss or gradient is not finite. The "
@@ -159,15 +168,23 @@ class Run:
                 return
             self._call_back()
 
+    def _all_go_on(self) -> bool:
+        """Ranks go by one clock, and stop together: one left behind would wait for ever."""
+        self.seconds, stopped = self.ranks.mean(self.seconds, self.status != "running")
+        return not stopped and self.progress < 1
+
     def _record(self, n_tables: int, lr: float, loss: float) -> None:
         self.seconds = time.perf_counter() - self._clock_zero
+        hardware = describe_device(self.device) + (f" x {self.ranks.count}" if self.ranks.count > 1 else "")
+        if hardware not in self.hardware:
+            self.hardware.append(hardware)
         tables = n_tables + (self.records[-1]["tables"] if self.records else 0)
         self.records.append(
             {"step": self.step + 1, "seconds": self.seconds, "tables": tables, "lr": lr, "loss": loss}
         )
 
     def _call_back(self) -> None:
-        for callback in self.callbacks:
+        for callback in self.callbacks if self.ranks.rank == 0 else ():  # so only one rank writes
             callback(self)
 
     def _copy_for_use(self) -> nn.Module:
@@ -186,7 +203,7 @@ class Run:
             "seed": self.seed,
             "steps": self.step,
             "seconds": round(self.seconds, 1),
-            "hardware": describe_device(self.device),
+            "hardware": " + ".join(self.hardware),
         }
         return model.cpu().eval()
 

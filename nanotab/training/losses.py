@@ -21,4 +21,4 @@ def query_loss(model: nn.Module, batch: Batch) -> Tensor:
         return F.cross_entropy(logits.flatten(0, 1), batch.y_query.flatten())
     # Far out in a half-normal tail, one label would outweigh all the others.
     target = standardise_target(batch.y_query, batch.y_context).clamp(-20, 20)
-    return -BarDistribution(logits, model.get_buffer("edges")).log_density(target[..., None]).mean()
+    return -BarDistribution(logits.float(), model.get_buffer("edges")).log_density(target[..., None]).mean()

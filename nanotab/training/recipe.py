@@ -21,6 +21,7 @@ class Recipe:
     optimiser: Optimiser = field(default_factory=Optimiser)
     steps: int = 1000
     loss: Callable[[nn.Module, Batch], Tensor] = query_loss
+    mixed_precision: bool = True  # bfloat16 where a CUDA card has it in hardware
 
     def __post_init__(self) -> None:
         check_counts(self, "steps")

@@ -1,4 +1,4 @@
-"""The endless stream of batches. Step i's tables depend on the seed and on i, and nothing else.
+"""The endless stream of batches. Step i's tables depend only on the seed, i and the rank.
 
 So there is no generator state to save: a resumed run meets exactly the tables it would have met.
 """
@@ -18,15 +18,15 @@ from nanotab.priors.batch import Batch, Prior
 
 
 class Tables(Dataset[Batch]):
-    def __init__(self, prior: Prior, seed: int) -> None:
-        self.prior, self.seed = prior, seed
+    def __init__(self, prior: Prior, seed: int, rank: int = 0) -> None:
+        self.prior, self.seed, self.rank = prior, seed, rank
         # NumPy's idle threads spin, which would take the cores away from torch's.
         self.numpy_threads = ThreadpoolController().select(prefix="libscipy_openblas")
 
     def __getitem__(self, step: int) -> Batch:
-        rng = np.random.default_rng([self.seed, step])
+        rng = np.random.default_rng([self.seed, step, self.rank])
         with self.numpy_threads.limit(limits=1):
-            seed_torch(self.seed, step)  # for a prior that draws with torch
+            seed_torch(self.seed, step, self.rank)  # for a prior that draws with torch
             batch = self.prior(rng)
         if not isinstance(batch, Batch):
             raise TypeError(
@@ -39,8 +39,8 @@ def seed_torch(*numbers: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
 
 
-def batches(prior: Prior, seed: int, first_step: int, device: torch.device) -> Iterator[Batch]:
-    tables, steps = Tables(prior, seed), itertools.count(first_step)
+def batches(tables: Tables, first_step: int, device: torch.device) -> Iterator[Batch]:
+    steps = itertools.count(first_step)
     # A GPU would wait for the prior, so other processes draw ahead. Only Linux can fork them
     # without pickling the prior, which fails for a function written in a notebook.
     if device.type == "cuda" and sys.platform == "linux":

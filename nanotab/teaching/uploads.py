@@ -1,0 +1,51 @@
+"""Lesson 12's way in: an upload button, and a made-up spreadsheet for those who brought none."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def example_csv() -> bytes:
+    """Gym members, as a European spreadsheet would save them. Every row is synthetic.
+
+    Leaving depends on visits, plan and distance. The last 20 members have no answer yet.
+    """
+    rng, n = np.random.default_rng(0), 420
+    members = pd.DataFrame(
+        {
+            "member_id": np.arange(1001, 1001 + n),
+            "joined": pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(1200, size=n), "D"),
+            "plan": rng.choice(["monthly", "yearly", "student"], n, p=[0.5, 0.3, 0.2]),
+            "visits a month": rng.poisson(rng.gamma(2, 3, n)),
+            "distance (km)": rng.lognormal(1, 0.7, n).round(1),
+            "age": pd.array(rng.integers(17, 70, n), dtype="Int64"),
+            "locker": rng.choice(["yes", "no"], n),
+        }
+    )
+    urge = (
+        1.5
+        - 0.45 * members["visits a month"]
+        + 2 * (members.plan == "monthly") * np.log(members["distance (km)"])
+    )
+    members["left"] = np.where(urge + rng.logistic(size=n) > 0.5, "yes", "no")
+    members.loc[rng.random(n) < 0.1, "age"] = pd.NA
+    members.loc[n - 20 :, "left"] = ""
+    text = members.to_csv(sep=";", decimal=",", date_format="%d.%m.%Y", index=False, lineterminator="\n")
+    return f"Members (made up)\n\n{text}".encode("utf-8-sig")
+
+
+def upload_button() -> Any:
+    import ipywidgets as widgets
+
+    return widgets.FileUpload(accept=".csv,.tsv,.txt,.xlsx", multiple=False, description="Your file")
+
+
+def uploaded(button: Any) -> tuple[str, bytes] | None:
+    """The chosen file's name and bytes. ipywidgets 7, which Colab has, keeps them in a dict."""
+    if not button.value:
+        return None
+    if isinstance(button.value, dict):
+        name, file = next(iter(button.value.items()))
+        return name, bytes(file["content"])
+    return button.value[0]["name"], bytes(button.value[0]["content"])
