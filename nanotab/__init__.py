@@ -36,8 +36,8 @@ _HOMES = {
 }  # fmt: skip
 __all__ = [
     "RECIPES", "Batch", "CheckpointError", "MLPPrior", "MessyPrior", "NanoTabClassifier", "NanoTabRegressor",
-    "Optimiser", "PFNConfig", "Recipe", "Run", "Scoring", "TabPFN3Config", "TiedConfig", "baselines", "load", "load_table",
-    "pretrain", "save", "scoreboard", "summarise", "trace",
+    "Optimiser", "PFNConfig", "Recipe", "Run", "Scoring", "TabPFN3Config", "TiedConfig", "baselines",
+    "load", "load_table", "pretrain", "save", "scoreboard", "summarise", "trace",
 ]  # fmt: skip
 
 

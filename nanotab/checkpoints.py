@@ -72,7 +72,7 @@ def load(
         if not all(weight.isfinite().all() for weight in weights.values()):
             raise ValueError("some of its weights are not finite")
         with torch.random.fork_rng(devices=[]):  # opening a file must not move the caller's seed
-            model = config() if config and into is None else copy.deepcopy(into)
+            model: Any = config() if config and into is None else copy.deepcopy(into)
         model.load_state_dict(weights)
     model.provenance = provenance
     return model.eval()

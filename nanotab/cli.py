@@ -6,6 +6,7 @@ Each command imports what it needs when it runs, so that `--help` does not wait 
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,10 @@ def pretrain(args: argparse.Namespace) -> int:
         return code
     print(f"{args.recipe}: {run.status} after {run.step} steps and {run.seconds:.1f} s on {run.device}.")
     if args.out:
-        nanotab.save(run.model, args.out)
-        print(f"Saved {args.out}")
+        # An unfinished run must not replace a model that may be better.
+        out = args.out.with_stem(f"{args.out.stem}-unfinished") if code and args.out.exists() else args.out
+        nanotab.save(run.model, out)
+        print(f"Saved {out}")
     if predicts_numbers(run.model):
         board = nanotab.scoreboard(
             {args.recipe: nanotab.NanoTabRegressor(run.model)}, development_suite("regression")
@@ -44,8 +47,9 @@ def pretrain(args: argparse.Namespace) -> int:
 
 def predict(args: argparse.Namespace) -> int:
     from nanotab import tasks
+    from nanotab.exports import to_csv, write_sheet
     from nanotab.files import check_writable
-    from nanotab.spreadsheets import read_sheet, to_csv, write_sheet
+    from nanotab.spreadsheets import read_sheet
 
     if args.out:
         out = check_writable(args.out)
@@ -54,7 +58,7 @@ def predict(args: argparse.Namespace) -> int:
             raise ValueError(f"--out {args.out} is one of the inputs. Choose another name.")
     sheet, problem = read_problem(args)
     if args.new:
-        sheet = read_sheet(args.new, list(problem.X), args.decimal, args.encoding)
+        sheet = replace(read_sheet(args.new, list(problem.X), args.decimal, args.encoding), like=sheet)
         queries = tasks.same_columns(sheet, problem)
     elif len(queries := problem.unlabelled) == 0:
         raise ValueError(
@@ -111,16 +115,15 @@ def mcp(args: argparse.Namespace) -> int:
 
 
 def read_problem(args: argparse.Namespace) -> tuple[Any, Any]:
-    from nanotab.spreadsheets import read_sheet
+    from nanotab.spreadsheets import as_name, read_sheet
     from nanotab.tasks import pose
 
+    args.target = as_name(args.target)
     sheet = read_sheet(args.table, [args.target], args.decimal, args.encoding)
     problem = pose(sheet, args.target, args.task)
     override = " (--task overrides this)" if args.task == "auto" else ""
     remark(f"Task: {problem.task}; {problem.reason}{override}.")
-    remark(
-        f"{len(problem.y):,} labelled rows, {len(problem.unlabelled):,} without a label, {problem.X.shape[1]} columns."
-    )
+    remark(f"{len(problem.y):,} labelled rows and {len(problem.unlabelled):,} without a label.")
     return sheet, problem
 
 
@@ -157,7 +160,7 @@ def parser() -> argparse.ArgumentParser:
     evaluating = command(evaluate, "cross-validate on a CSV or xlsx table, beside the baselines")
     for sub in (predicting, evaluating):
         sub.add_argument("table", type=Path, help="the labelled rows")
-        sub.add_argument("--target", required=True, type=str.strip, help="the column to predict")
+        sub.add_argument("--target", required=True, help="the column to predict")
         sub.add_argument("--task", choices=["auto", "classification", "regression"], default="auto")
         sub.add_argument("--model", help="a shipped name or a checkpoint")
         sub.add_argument(
@@ -183,7 +186,11 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = parser().parse_args(argv)
+    args, rest = parser().parse_known_args(argv)
+    if args.run is predict and args.new is None and rest and not rest[0].startswith("-"):
+        args.new = Path(rest.pop(0))  # argparse misses a second file that comes after an option
+    if rest:
+        parser().error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         return args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

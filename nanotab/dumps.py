@@ -42,7 +42,7 @@ def write_dump(prior: Prior, path: PathLike, batches: int, seed: int = 0) -> Non
         per_table = {
             "num_datapoints": sizes[:, 1],
             "num_features": sizes[:, 2],
-            "train_test_split_index": splits,
+            "train_test_split_index": np.array(splits),
         }
         for name, values in per_table.items():
             file[name] = np.repeat(values, per_batch).astype("i4")

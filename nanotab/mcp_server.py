@@ -4,6 +4,7 @@ It reads no files and opens no connections: tables arrive in the call.
 """
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,7 @@ from nanotab import __version__, tasks
 from nanotab.checks import check_number
 from nanotab.estimators import NanoTabClassifier, NanoTabRegressor, limits
 from nanotab.estimators.context import shipped
-from nanotab.spreadsheets import Sheet, find_decimal, parse_csv
+from nanotab.spreadsheets import Sheet, parse_csv
 
 LIMITS = {"csv_characters": 20_000_000, "rows": 100_000, "cells": 2_000_000, "adapt_steps": 100}
 READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -34,15 +35,17 @@ def tabular_predict(
 ) -> CallToolResult:
     """Predict `target_column` for each row of `query_table` from the labelled rows of `context_table`.
 
-    Tables are CSV text with a header, lists of row objects, or objects of columns. `task_type` is auto, classification
-    or regression. `uncertainty` is the predicted class's probability, or for a number the standard
-    deviation; a number also gets `intervals_90`. `class_probabilities` follow the order of `classes`.
+    Tables are CSV text with a header, lists of row objects, or objects of columns. `task_type` is
+    auto, classification or regression. `uncertainty` is the predicted class's probability, or for
+    a number the standard deviation; a number also gets `intervals_90`. `class_probabilities`
+    follow the order of `classes`.
     """
     try:
         check_number("adapt_steps", adapt_steps, 0, LIMITS["adapt_steps"], whole=True)
         context = read(context_table, "context_table", [target_column])
         problem = tasks.pose(context, target_column, task_type)
-        queries = tasks.same_columns(read(query_table, "query_table", list(problem.X)), problem)
+        new = replace(read(query_table, "query_table", list(problem.X)), like=context)
+        queries = tasks.same_columns(new, problem)
         # Labels go back as they came: the JSON number 1 stays a number, and "1" stays text.
         originals = {str(label).strip(): label for label in context.written[target_column]}
         if isinstance(context_table, str):
@@ -122,8 +125,7 @@ def read(table: Rows, argument: str, names: list[str]) -> Sheet:
             raise ValueError(
                 "a cell holds a list or an object. Cells must be text, numbers, booleans or null."
             )
-        written = pd.DataFrame(table, dtype=object).fillna("")
-        return Sheet(written, decimal=find_decimal(written, ","))
+        return Sheet(pd.DataFrame(table, dtype=object).fillna(""))
     except ValueError as error:
         raise ValueError(f"{argument}: {error}") from error
 

@@ -30,8 +30,8 @@ def pretrain(
     `torchrun`, all processes train one model, and only the first runs the callbacks.
     """
     recipe = get_recipe(recipe)
-    budget = Budget(recipe.steps if steps is None and seconds is None else steps, seconds)
-    run = Run(recipe, budget, seed, device, callbacks, together=True)
+    steps = recipe.steps if steps is None and seconds is None else steps
+    run = Run(recipe, Budget(steps, seconds), seed, device, callbacks, together=True)
     if progress:
         run.callbacks.append(ProgressBar())
     if checkpoint is None:

@@ -54,12 +54,20 @@ TABPFN3 = Recipe(
     "tabpfn3",
     prior=MessyPrior(rows_per_batch=4000, rows=(40, 800), columns=(2, 50)),
     model=TabPFN3Config(
-        width=32, heads=2, embedder_blocks=2, inducing_points=16, aggregator_blocks=2,
-        icl_blocks=4, icl_heads=4, decoder_width=64, decoder_heads=2, single_kv_head=True,
+        width=32,
+        heads=2,
+        embedder_blocks=2,
+        inducing_points=16,
+        aggregator_blocks=2,
+        icl_blocks=4,
+        icl_heads=4,
+        decoder_width=64,
+        decoder_heads=2,
+        single_kv_head=True,
     ),
     optimiser=Optimiser("muon", lr=2e-3, warmup_steps=100, weight_decay=0.03),
     steps=7000,
-)  # fmt: skip
+)
 
 RECIPES = {recipe.name: recipe for recipe in (REFERENCE, CLASSROOM, QUICK, BASE, REGRESSION, TABPFN3)}
 

@@ -6,7 +6,11 @@ written, to be handed back untouched, and as the value it stands for.
 
 import csv
 import io
+import re
+import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +18,9 @@ import pandas as pd
 
 from nanotab.estimators import text as words
 from nanotab.estimators.limits import MOST_COLUMNS
-from nanotab.files import replacing
 
 SEPARATORS = ",;\t|"
+TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 HEADER_WITHIN = 50  # rows
 MOST_BYTES = 1_000_000_000
 
@@ -25,28 +29,81 @@ MOST_BYTES = 1_000_000_000
 class Sheet:
     written: pd.DataFrame
     separator: str = ","
-    decimal: str = "."
+    stated_decimal: str | None = None
+    like: "Sheet | None" = None  # the training sheet, which settles what this one leaves in doubt
+
+    @cached_property
+    def decimal(self) -> str:
+        """One file has one decimal mark, so a clear column settles it for a doubtful one."""
+        if self.stated_decimal:
+            return self.stated_decimal
+        point, comma, doubtful = self.marked_numbers
+        if self.like and not point and not comma:
+            point, comma, _ = self.like.marked_numbers
+        if doubtful and point and comma:
+            problem = f"The table has both {point[0]!r} and {comma[0]!r}"
+        elif doubtful and self.separator == ";" and not point and not comma:
+            problem = "Nothing shows which decimal mark the table uses"
+        else:
+            return "," if len(comma) > len(point) else "."
+        raise ValueError(
+            f"{problem}, so {doubtful[0]!r} can be read two ways. Say --decimal . or --decimal ,"
+        )
+
+    @cached_property
+    def marked_numbers(self) -> tuple[list[str], list[str], list[str]]:
+        """Cells that need a decimal point, those that need a comma, and those that could be either."""
+        sample = self.written.head(200_000 // self.written.shape[1] + 1).to_numpy().ravel()
+        text = pd.Series([cell.strip() for cell in pd.unique(sample) if is_text(cell)], dtype=object)
+        text = text[text.str.contains(r"[.,]\d")]
+        point, comma = words.to_numbers(text, "."), words.to_numbers(text, ",")
+        by_point, by_comma = point.notna(), comma.notna()
+        kinds = by_point & ~by_comma, by_comma & ~by_point, by_point & by_comma & (point != comma)
+        return list(text[kinds[0]]), list(text[kinds[1]]), list(text[kinds[2]])
 
     def values(self) -> pd.DataFrame:
         """The cells, with every column of numbers or dates converted. Empty cells are missing."""
         return pd.DataFrame({name: self.convert(column) for name, column in self.written.items()})
 
     def convert(self, column: pd.Series) -> pd.Series:
+        if self.decimal == "." and is_text(column.iloc[0]):
+            with suppress(ValueError, TypeError):  # most columns are plain numbers, and this is quick
+                return pd.to_numeric(column).astype(float)
+        if self.decimal == ",":  # a workbook's own numbers have no decimal mark, so give them the sheet's
+            column = column.map(lambda cell: str(cell).replace(".", ",") if isinstance(cell, float) else cell)
         position, text = words.distinct_text(column)
         valued = words.has_value(text)
         numbers = words.to_numbers(text, self.decimal)
-        if self.decimal == ",":  # a spreadsheet's own numbers have no locale
+        if self.decimal == ",":  # 1.5 can only mean one thing
             numbers = numbers.fillna(words.to_numbers(text))
         cells = text.where(text != "", None).where(numbers.isna(), numbers)
         if numbers[valued].notna().all():
             cells = numbers
         elif words.looks_like_dates(text[valued]):
-            try:  # settled on the whole file here, since one fold of it might be ambiguous
-                dates = words.to_dates(text, words.is_day_first(text, column.name))
-                cells = dates if dates[valued].notna().all() else cells
-            except ValueError:
-                pass  # the estimator says so, unless its training rows settle it
+            # Settled on the whole file here, since one fold of it might be ambiguous.
+            dates = words.to_dates(text, self.is_day_first(column.name))
+            cells = dates if dates[valued].notna().all() else cells
         return cells.iloc[position].reset_index(drop=True)
+
+    def is_day_first(self, name: object) -> bool | None:
+        try:
+            return words.is_day_first(words.distinct_text(self.written[name])[1], name)
+        except ValueError:
+            if (
+                self.like
+                and name in self.like.written
+                and (settled := self.like.is_day_first(name)) is not None
+            ):
+                return settled
+            raise
+
+
+def is_text(cell: object) -> bool:
+    return isinstance(cell, str)
+
+
+def as_name(cell: object) -> str:
+    return " ".join(unicodedata.normalize("NFC", str(cell)).split())
 
 
 def read_sheet(
@@ -77,21 +134,19 @@ def parse_upload(
 
 
 def parse_csv(text: str, names: list[str], decimal: str | None = None) -> Sheet:
-    def rows(separator: str) -> Any:
+    def rows(separator: str, strict: bool = False) -> Any:
         stream = io.StringIO(text.removeprefix("\ufeff"), newline="")
-        return csv.reader(stream, delimiter=separator, skipinitialspace=True)
+        return csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=strict)
 
     try:
         starts = {s: [row for _, row in zip(range(HEADER_WITHIN), rows(s), strict=False)] for s in SEPARATORS}
         separator = max(SEPARATORS, key=lambda s: max((fit(row, names) for row in starts[s]), default=(0, 0)))
         find_header(starts[separator], names)  # refuse before reading it all
-        cells = list(rows(separator))
+        cells = list(rows(separator, strict=True))  # or a stray quote would swallow rows
     except csv.Error as error:
         raise ValueError(f"it cannot be read as CSV ({error}). Look for an unclosed quote.") from error
-    if text.count('"') % 2 and any("\n" in cell for row in cells for cell in row):
-        raise ValueError("a quote is opened and never closed, so the rows after it run together.")
     written = below_header(cells, names)
-    return Sheet(written, separator, decimal or find_decimal(written, separator))
+    return Sheet(written, separator, decimal)
 
 
 def parse_workbook(content: bytes, names: list[str], decimal: str | None) -> Sheet:
@@ -112,12 +167,12 @@ def parse_workbook(content: bytes, names: list[str], decimal: str | None) -> She
             f"the sheets {best} could each be the table. Save the one you mean as a file of its own."
         )
     written = below_header(grids[best[0]], names)
-    return Sheet(written, decimal=decimal or find_decimal(written, ","))
+    return Sheet(written, stated_decimal=decimal)
 
 
 def fit(row: list[Any], names: list[str]) -> tuple[int, int]:
     """How much a row looks like the header: the names it holds, then the cells it fills."""
-    cells = [words.spell(cell) for cell in row]
+    cells = [as_name(cell) for cell in row]
     filled = sum(map(bool, cells))
     return len(set(names) & set(cells)) if filled > 1 or len(names) == 1 else 0, filled
 
@@ -135,13 +190,18 @@ def find_header(rows: list[list[Any]], names: list[str]) -> int:
         raise ValueError(f"it has no {wanted}. Its columns seem to be {[str(cell) for cell in header[:30]]}.")
     # A title may mention the target too, but fills fewer cells than the header does.
     widest = max(filled for found, filled in fits if found == most_found)
-    return next(i for i, (found, filled) in enumerate(fits) if found == most_found and filled > 0.75 * widest)
+    enough = max(min(widest, 2), min(widest - 1, 0.75 * widest))  # pandas leaves its index unnamed
+    return next(i for i, (found, filled) in enumerate(fits) if found == most_found and filled >= enough)
+
+
+def is_total(row: list[Any]) -> bool:
+    return is_text(row[0]) and bool(TOTAL.fullmatch(row[0]))
 
 
 def below_header(rows: list[list[Any]], names: list[str]) -> pd.DataFrame:
     """The table without title rows, blank rows, blank margins and repeats of its header."""
     start = find_header(rows, names)
-    header = [words.spell(cell) for cell in rows[start]]
+    header = [as_name(cell) for cell in rows[start]]
     if len(header) > 2 * MOST_COLUMNS:
         raise ValueError(f"it has {len(header):,} columns; the limit is {MOST_COLUMNS:,}.")
     if twice := sorted({name for name in header if name and header.count(name) > 1}):
@@ -162,77 +222,9 @@ def below_header(rows: list[list[Any]], names: list[str]) -> pd.DataFrame:
         body.append(row[: len(header)] + [""] * (len(header) - len(row)))
     if not body:
         raise ValueError("it has a header but no rows.")
+    if len(body) > 2 and is_total(body[-1]) and not any(map(is_total, body[:-1])):
+        raise ValueError("its last row seems to be a total, not a row of the table. Remove it.")
     table = pd.DataFrame(
         body, columns=[name or f"Unnamed: {i}" for i, name in enumerate(header)], dtype=object
     )
     return table.loc[:, [bool(name) or (table.iloc[:, i] != "").any() for i, name in enumerate(header)]]
-
-
-def find_decimal(written: pd.DataFrame, separator: str) -> str:
-    """One file has one decimal mark, so a clear column settles it for a doubtful one."""
-    cells = pd.Series(written.head(20_000).to_numpy().ravel()).drop_duplicates()
-    text = cells[cells.map(type) == str].astype(object).str.strip()  # noqa: E721
-    text = text[text.str.contains(r"[.,]\d")]
-    point, comma = words.to_numbers(text, "."), words.to_numbers(text, ",")
-    only_point, only_comma = text[point.notna() & comma.isna()], text[comma.notna() & point.isna()]
-    doubtful = text[point.notna() & comma.notna() & (point != comma)]
-    if len(doubtful) and len(only_point) and len(only_comma):
-        problem = f"it has both {only_point.iloc[0]!r} and {only_comma.iloc[0]!r}, so"
-    elif len(doubtful) and separator == ";" and not len(only_point) and not len(only_comma):
-        problem = "nothing shows which decimal mark it uses, so"
-    else:
-        return "," if len(only_comma) > len(only_point) else "."
-    raise ValueError(f"{problem} {doubtful.iloc[0]!r} can be read two ways. Say --decimal . or --decimal ,")
-
-
-def write_sheet(sheet: Sheet, path: Path) -> None:
-    """As xlsx if the name ends so, else as CSV in the sheet's own separator and decimal mark."""
-    with replacing(path) as scratch:
-        if path.suffix.lower() == ".xlsx":
-            write_workbook(sheet, scratch)
-        else:  # Excel needs the byte-order mark to recognise UTF-8 that is not plain ASCII
-            text = to_csv(sheet)
-            scratch.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
-
-
-def to_csv(sheet: Sheet) -> str:
-    def as_text(cell: Any) -> str:
-        if isinstance(cell, float):
-            return "" if pd.isna(cell) else f"{cell:.15g}".replace(".", sheet.decimal)
-        return str(cell)
-
-    def guarded(column: pd.Series) -> pd.Series:
-        """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
-        text = column.map(as_text).astype(object)
-        risky = text[text.str.match(r"\s*[=+@-].|[\t\r]")].str.strip()
-        risky = risky[words.to_numbers(risky, ".").isna() & words.to_numbers(risky, ",").isna()]
-        return text.where(~text.index.isin(risky.index), "'" + text)
-
-    header = guarded(sheet.written.columns.to_series(index=range(sheet.written.shape[1])))
-    return sheet.written.apply(guarded).to_csv(
-        sep=sheet.separator, header=list(header), index=False, lineterminator="\n"
-    )
-
-
-def write_workbook(sheet: Sheet, path: Path) -> None:
-    from openpyxl.utils.exceptions import IllegalCharacterError
-
-    def cells(column: pd.Series) -> pd.Series:
-        """Plain numbers from a CSV become numbers. Codes such as 007 or of 16 digits stay text."""
-        text = column.map(str)
-        is_plain = text.str.fullmatch(rf"-?(0|[1-9]\d{{0,14}})([{sheet.decimal}]\d+)?") & (
-            column.map(type) == str
-        )
-        return column.astype(object).where(~is_plain, words.to_numbers(text.astype(object), sheet.decimal))
-
-    with pd.ExcelWriter(path, engine="openpyxl") as writer:
-        try:
-            sheet.written.apply(cells).to_excel(writer, index=False)
-        except IllegalCharacterError as error:
-            raise ValueError(
-                "A cell holds a control character, which xlsx cannot. Write CSV instead."
-            ) from error
-        for row in writer.book.active.iter_rows():
-            for cell in row:
-                if cell.data_type == "f":  # openpyxl takes any text that starts with = for a formula
-                    cell.data_type, cell.quotePrefix = "s", True

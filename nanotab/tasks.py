@@ -1,7 +1,7 @@
 """Predicting and evaluating on a user's own table: what the terminal, the MCP server and lesson 12 share."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from nanotab.spreadsheets import Sheet
 
 TASKS = ("auto", "classification", "regression")
 MOST_NUMBERED_CLASSES = 10
+NO_LABEL = ("", "na", "n/a", "#n/a", "nan", "null", "?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +44,22 @@ def pose(sheet: Sheet, target: str, task: str = "auto") -> Problem:
     if X.shape[1] == 0:
         raise ValueError(f"There is no column besides {target!r} to predict it from.")
     written = sheet.written[target].map(lambda cell: str(cell).strip())
-    # "None" may be a class. These spellings are how R and Excel write an empty cell.
-    known = y.notna() & ~written.isin(["NA", "#N/A", "NaN", "nan", "?"])
+    # "None" may be a class, and so may "NA" among codes like "EU".
+    is_empty = written.str.lower().isin(NO_LABEL)
+    if written[~is_empty].str.fullmatch("[A-Z]{2,4}").all() and written[~is_empty].str.len().min() == 2:
+        is_empty &= written != "NA"
+    known, y = ~is_empty, y.astype(object).where(y.notna(), written)
     if not known.any():
         raise ValueError(f"The column {target!r} is empty in every row, so there is nothing to learn from.")
     y, written = y[known], written[known]
 
     guess, reason = guess_task(y, task)
-    if guess == "classification":  # each class goes by its first spelling in the file
-        y = written.groupby(y.map(words.spell)).transform("first")
+    if guess == "classification":  # 1 and 1.0 are one class, under its first spelling; 1.1 and 1.10 are two
+        y = written.groupby(
+            written.map(words.spell).str.replace(r"^(-?\d+)[.,]0$", r"\1", regex=True)
+        ).transform("first")
+    else:
+        y = y.astype(float)
     return Problem(X[known], y, guess, reason, X[~known])
 
 
@@ -105,7 +113,7 @@ def with_answers(sheet: Sheet, found: pd.DataFrame, fill: str | None = None) -> 
     written = sheet.written.join(found.astype(object)).fillna("")
     if fill is not None:
         written.loc[found.index, fill] = found["prediction"]
-    return replace(sheet, written=written)
+    return Sheet(written, sheet.separator, sheet.decimal)
 
 
 def cross_validate(problem: Problem, folds: int = 5, **settings: Any) -> pd.DataFrame:

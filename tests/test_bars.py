@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -23,8 +25,7 @@ def random_bars(seed):
 def integral(bars, weight=lambda y: 1, up_to=60):
     ends = [-50, *[edge for edge in bars.edges[1:-1].tolist() if edge < up_to], up_to]
     return sum(
-        quad(lambda y: weight(y) * bars.density(y).item(), *pair)[0]
-        for pair in zip(ends, ends[1:], strict=False)
+        quad(lambda y: weight(y) * bars.density(y).item(), *pair)[0] for pair in itertools.pairwise(ends)
     )
 
 

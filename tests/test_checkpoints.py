@@ -141,3 +141,12 @@ def test_tfm_playgrounds_regressor_opens_with_its_edges(tmp_path):
 
 def test_the_shipped_models_stay_under_ten_megabytes():
     assert 0 < sum(path.stat().st_size for path in checkpoints.SHIPPED.iterdir()) < 10_000_000
+
+
+@pytest.mark.parametrize("name", ["nanotabpfn", "tied", "tied-bars", "tabpfn3"])
+def test_a_file_of_format_1_still_predicts_what_it_did(name):
+    x = REFERENCE["x"][:1, :9].clone()
+    x[0, 2, 1] = torch.nan
+    logits = nanotab.load(FIXTURES / "format1" / f"{name}.safetensors")(x, REFERENCE["y_context"][:1])
+    expected = json.loads((FIXTURES / "format1" / "logits.json").read_text())[name]
+    assert logits.flatten().tolist() == pytest.approx(expected, abs=1e-3)

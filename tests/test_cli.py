@@ -1,6 +1,8 @@
 import io
 import subprocess
 import sys
+import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -9,6 +11,8 @@ import pytest
 
 import nanotab
 from nanotab.cli import main
+from nanotab.spreadsheets import Sheet, parse_csv
+from nanotab.tasks import pose
 
 
 def houses(n_rows=60, seed=0):
@@ -93,6 +97,7 @@ SAVED_AS = {
     ),
     "day first": lambda f: as_text(f, date_format="%d/%m/%Y"),
     "other column order": lambda f: as_text(f.iloc[:, ::-1]),
+    "decomposed accents": lambda f: unicodedata.normalize("NFD", as_text(f)),
     "padded cells": lambda f: as_text(f.rename(columns=" {} ".format).assign(**{" town ": f.town + " "})),
 }
 
@@ -121,6 +126,8 @@ def test_a_file_as_people_save_it_gives_the_clean_files_answers(form, run, folde
         (b'area,price\n1,"2\n3,4\n', "quote"),
         (b"area;price\n1.200;3\n950;4\n", "--decimal"),
         (b"area,price\n\xe5,2\n", "--encoding"),
+        (b'area,price\n"5 in,1\n6,2\n"7 in,3\n', "quote"),
+        (b"area,price\n1,2\n3,4\nTotal,6\n", "seems to be a total"),
         (b"area,price\n1,\n2,\n", "empty in every row"),
         (b"rooms,area,price\n1,2,3\n2,3,4\n", "lack the columns ['rooms']"),
         (
@@ -187,3 +194,49 @@ def test_help_needs_no_torch_and_the_package_no_jupyter():
         "assert not {'IPython', 'ipywidgets', 'matplotlib'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_an_unfinished_run_does_not_replace_a_saved_model(run, folder, monkeypatch):
+    (folder / "mine.safetensors").write_bytes(b"a week of work")
+    monkeypatch.setattr("nanotab.callbacks.ProgressBar.__call__", lambda self, run: run.stop())
+    run("pretrain quick --out mine.safetensors", code=130)
+    assert (folder / "mine.safetensors").read_bytes() == b"a week of work"
+    assert nanotab.load("mine-unfinished.safetensors").provenance["steps"] == 1
+
+
+def test_the_second_file_may_come_last(run):
+    assert len(table(run("predict train.csv --target price new.csv"))) == 8
+
+
+def test_one_stray_word_does_not_stop_a_cross_validation(run):
+    houses().assign(area=lambda f: ["<5", *f.area[1:]]).to_csv("train.csv", index=False)
+    assert "nanotab" in run("evaluate train.csv --target price --folds 2").out
+
+
+def test_the_training_file_settles_what_a_short_new_one_leaves_in_doubt():
+    train = parse_csv('p,day\n"3,5",13/01/2024\n', ["p"])
+    values = replace(parse_csv('p,day\n"1,250",03/04/2024\n', ["p"]), like=train).values()
+    assert values.iloc[0].tolist() == [1.25, pd.Timestamp("2024-04-03")]
+
+
+def test_a_workbooks_own_numbers_have_no_decimal_mark():
+    values = Sheet(pd.DataFrame({"a": [1.234, 2.5], "b": ["1,2", "08:15"]}, dtype=object)).values()
+    assert values.to_numpy().tolist() == [[1.234, 1.2], [2.5, 8.25]]
+
+
+def test_a_label_that_spells_the_targets_name_is_no_header():
+    assert len(parse_csv(",len,links,spam\n0,1,2,ham\n1,5,6,spam\n2,7,8,ham\n", ["spam"]).written) == 3
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        ("yes no N/A NULL NA", ["no", "yes"]),
+        ("1 2 None", ["1", "2", "None"]),
+        ("EU NA APAC", ["APAC", "EU", "NA"]),
+        ("1 1.0 1.1 1.10", ["1", "1.1", "1.10"]),
+    ],
+)
+def test_which_targets_are_classes_and_which_are_empty(cells, classes):
+    sheet = parse_csv("x,y\n" + "".join(f"0,{cell}\n" for cell in cells.split()), ["y"])
+    assert sorted(set(pose(sheet, "y", "classification").y)) == classes

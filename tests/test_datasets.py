@@ -30,16 +30,30 @@ def openml_replies(frame):
     rows = frame.assign(target=frame.target.map({"NRB": "1", "RB": "2"})).to_csv(
         index=False, header=False, na_rep="?"
     )
-    arff = f"@relation t\n@attribute V1 numeric\n@attribute V2 {{a,b,None}}\n@attribute Class {{1,2}}\n@data\n{rows}".encode()
+    attributes = "@attribute V1 numeric\n@attribute V2 {a,b,None}\n@attribute Class {1,2}"
+    arff = f"@relation t\n{attributes}\n@data\n{rows}".encode()
     features = [
-        {"index": str(i), "name": name, "data_type": kind, "is_target": str(name == "Class").lower(),
-         "is_ignore": "false", "is_row_identifier": "false", "number_of_missing_values": str(int(name == "V1"))}
+        {
+            "index": str(i),
+            "name": name,
+            "data_type": kind,
+            "is_target": str(name == "Class").lower(),
+            "is_ignore": "false",
+            "is_row_identifier": "false",
+            "number_of_missing_values": str(int(name == "V1")),
+        }
         for i, (name, kind) in enumerate([("V1", "numeric"), ("V2", "nominal"), ("Class", "nominal")])
-    ]  # fmt: skip
+    ]
     description = {
-        "id": "1494", "name": QSAR, "version": "1", "status": "active", "format": "ARFF", "description": "",
-        "url": "https://www.openml.org/data/v1/download/1/t.arff", "md5_checksum": hashlib.md5(arff).hexdigest(),
-    }  # fmt: skip
+        "id": "1494",
+        "name": QSAR,
+        "version": "1",
+        "status": "active",
+        "format": "ARFF",
+        "description": "",
+        "url": "https://www.openml.org/data/v1/download/1/t.arff",
+        "md5_checksum": hashlib.md5(arff).hexdigest(),
+    }
     replies = {
         "data/1494": {"data_set_description": description},
         "features/1494": {"data_features": {"feature": features}},

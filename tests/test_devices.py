@@ -27,10 +27,14 @@ TIED = TiedConfig(("neighbours", "ridge"))
 @pytest.mark.parametrize(
     "config",
     [
-        PFNConfig(outputs=10), PFNConfig(outputs=32, regression=True),
-        nanotab.RECIPES["tabpfn3"].model, TIED, replace(TIED, regression=True), replace(TIED, neighbourhood=40),
+        PFNConfig(outputs=10),
+        PFNConfig(outputs=32, regression=True),
+        nanotab.RECIPES["tabpfn3"].model,
+        TIED,
+        replace(TIED, regression=True),
+        replace(TIED, neighbourhood=40),
     ],
-)  # fmt: skip
+)
 def test_loss_and_gradients_match_the_cpu(device, config):
     prior = MessyPrior(400, (100, 100), (6, 6), None if config.regression else (3, 3), missing=1)
     batch, on_cpu = prior(np.random.default_rng(0)), scrambled(config)

@@ -33,10 +33,15 @@ def test_the_layout_is_tfm_playgrounds(tmp_path):
     write_dump(MLPPrior(4, classes=(3, 3)), tmp_path / "dump.h5", batches=2)
     with h5py.File(tmp_path / "dump.h5") as file:
         assert {name: (data.shape, data.dtype.name) for name, data in file.items()} == {
-            "X": ((8, 50, 3), "float32"), "y": ((8, 50), "float32"),
-            "num_features": ((8,), "int32"), "num_datapoints": ((8,), "int32"), "train_test_split_index": ((8,), "int32"),
-            "max_num_classes": ((1,), "int64"), "original_batch_size": ((1,), "int64"), "problem_type": ((), "object"),
-        }  # fmt: skip
+            "X": ((8, 50, 3), "float32"),
+            "y": ((8, 50), "float32"),
+            "num_features": ((8,), "int32"),
+            "num_datapoints": ((8,), "int32"),
+            "train_test_split_index": ((8,), "int32"),
+            "max_num_classes": ((1,), "int64"),
+            "original_batch_size": ((1,), "int64"),
+            "problem_type": ((), "object"),
+        }
         assert (file["X"].compression, file["problem_type"][()], file["max_num_classes"][0]) == (
             "lzf",
             b"classification",

@@ -222,6 +222,8 @@ def test_reordered_columns_are_refused_and_later_edits_do_not_leak_in():
     assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict_proba(new), before)
     with pytest.raises(ValueError, match="same order"):
         fitted.predict(new[["b", "a", "c"]])
+    with pytest.raises(ValueError, match="same order"):
+        NanoTabClassifier().fit(pd.DataFrame(X), Y).predict(pd.DataFrame(NEW)[[1, 0, 2]])
 
 
 def test_a_refused_fit_leaves_the_earlier_one():
@@ -309,3 +311,11 @@ def test_no_bug_a_drawn_context_has_every_class(seed):
     y = np.r_[np.zeros(3000, int), 1, 1, 2]
     batch = OwnRows(np.zeros((3003, 1)), y, 3, np.array([False]))(np.random.default_rng(seed))
     assert batch.y_context.unique().tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_intervals_cover_a_much_repeated_value(seed):
+    rng = np.random.default_rng(seed)
+    y = (rng.random(400) < 0.4) * rng.lognormal(size=400)
+    low, high = NanoTabRegressor().fit(rng.normal(size=(400, 3)), y).predict_quantiles(NEW, [0.1, 0.9]).T
+    assert ((low > -0.05) & (low <= 0) & (high > 0.5)).all()

@@ -32,10 +32,20 @@ def test_a_seed_decides_the_tables(prior):
 
 
 MLP_KNOBS = {
-    "tables": 3, "rows": (12, 12), "columns": (5, 5), "classes": (4, 4), "context_share": (0.5, 0.5),
-    "layers": (5, 5), "width": (2, 2), "activations": ("sine",), "weight_scale": 4.0, "sparsity": 0.8,
-    "noise": (2, 2), "cuts": (0.5, 0.5), "gaps_in_ids": True,
-}  # fmt: skip
+    "tables": 3,
+    "rows": (12, 12),
+    "columns": (5, 5),
+    "classes": (4, 4),
+    "context_share": (0.5, 0.5),
+    "layers": (5, 5),
+    "width": (2, 2),
+    "activations": ("sine",),
+    "weight_scale": 4.0,
+    "sparsity": 0.8,
+    "noise": (2, 2),
+    "cuts": (0.5, 0.5),
+    "gaps_in_ids": True,
+}
 
 
 @pytest.mark.parametrize("knob", [field.name for field in fields(MLPPrior)])
@@ -44,9 +54,16 @@ def test_every_knob_of_the_mlp_prior_acts(knob):
 
 
 MESSY_KNOBS = {
-    "rows_per_batch": 600, "rows": (20, 30), "columns": (3, 3), "classes": (5, 5), "context_share": (0.1, 0.1),
-    "noise": (3, 3), "kinds": ("count",), "targets": ("trees",), "shapes": ("rounded",),
-}  # fmt: skip
+    "rows_per_batch": 600,
+    "rows": (20, 30),
+    "columns": (3, 3),
+    "classes": (5, 5),
+    "context_share": (0.1, 0.1),
+    "noise": (3, 3),
+    "kinds": ("count",),
+    "targets": ("trees",),
+    "shapes": ("rounded",),
+}
 
 
 @pytest.mark.parametrize("knob", [field.name for field in fields(MessyPrior)])
@@ -58,11 +75,17 @@ def test_every_knob_of_the_messy_prior_acts(knob):
 @pytest.mark.parametrize(
     ("config", "knobs"),
     [
-        (MLPPrior, {"rows": 50}), (MLPPrior, {"columns": (5, 2)}), (MLPPrior, {"classes": (1, 2)}),
-        (MLPPrior, {"activations": "tanh"}), (MLPPrior, {"noise": (0, float("nan"))}), (MLPPrior, {"tables": 0}),
-        (MessyPrior, {"missing": 1.5}), (MessyPrior, {"targets": ("tree",)}), (MessyPrior, {"rows": (5, 50)}),
+        (MLPPrior, {"rows": 50}),
+        (MLPPrior, {"columns": (5, 2)}),
+        (MLPPrior, {"classes": (1, 2)}),
+        (MLPPrior, {"activations": "tanh"}),
+        (MLPPrior, {"noise": (0, float("nan"))}),
+        (MLPPrior, {"tables": 0}),
+        (MessyPrior, {"missing": 1.5}),
+        (MessyPrior, {"targets": ("tree",)}),
+        (MessyPrior, {"rows": (5, 50)}),
     ],
-)  # fmt: skip
+)
 def test_a_bad_knob_is_named(config, knobs):
     with pytest.raises(ValueError, match=next(iter(knobs))):
         config(**knobs)

@@ -66,7 +66,8 @@ def test_resuming_from_disk_equals_never_stopping(kind, tmp_path):
 
 def test_a_saved_run_is_extended_by_a_larger_budget_and_never_overwritten_by_another(tmp_path):
     path = tmp_path / "run.safetensors"
-    pretrain(checkpoint=path)
+    pretrain(checkpoint=path, steps=3)
+    assert pretrain(checkpoint=path).step == TINY.steps
     assert pretrain(checkpoint=path, steps=14).step == 14
     assert pretrain(checkpoint=path, steps=14).step == 14
     saved = path.read_bytes()

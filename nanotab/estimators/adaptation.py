@@ -34,7 +34,7 @@ class OwnRows:
         n_context = min(max(int(0.8 * len(rows)), self.n_classes or 1), len(rows) - 1)
         return Batch(
             self.x[None, rows], self.y[None, rows], n_context, self.n_classes, self.categorical[None]
-        )  # type: ignore[arg-type]
+        )
 
 
 def adapt(model: nn.Module, rows: OwnRows, steps: int, device: str) -> nn.Module:

@@ -60,7 +60,7 @@ class InContextEstimator(BaseEstimator):
         if predicts_numbers(model) != (n_classes is None):
             other = "NanoTabRegressor" if predicts_numbers(model) else "NanoTabClassifier"
             raise ValueError(f"That model was pretrained for the other task. Use it with {other}.")
-        check_size(*frame.shape, n_classes or 1, tied=isinstance(model, TiedModel))
+        check_size(len(frame), frame.shape[1], n_classes or 1, tied=isinstance(model, TiedModel))
 
         encoder = TableEncoder(frame)
         x = encoder(frame)
@@ -89,6 +89,9 @@ class InContextEstimator(BaseEstimator):
         check_is_fitted(self)
         frame = as_frame(X)
         validate_data(self, X, skip_check_array=True, reset=False)
+        names = self.encoder_.names  # scikit-learn checks only names that are text
+        if isinstance(X, pd.DataFrame) and list(X.columns) != names and set(X.columns) == set(names):
+            raise ValueError("The columns must be in the same order as they were in fit.")
         context = self.context_
         # Numbers that one query occupies inside the model, roughly.
         if isinstance(context.model, TiedModel):

@@ -21,7 +21,7 @@ ID_NAME = re.compile(
 @dataclass(frozen=True)
 class Numbers:
     decimal: str = "."
-    has_words: bool = False  # the context held a few stray words too, so later ones are no surprise
+    has_words: bool = False  # the context came as text, so a stray word is no surprise
 
     def __call__(self, column: pd.Series) -> np.ndarray:
         if is_plain_number(column.dtype):
@@ -81,6 +81,8 @@ def understand(column: pd.Series) -> Reader:
     if types.is_complex_dtype(column):
         raise ValueError(f"Complex data not supported: column {column.name!r} holds complex numbers.")
     if is_plain_number(column.dtype) or types.is_timedelta64_dtype(column):
+        if column.isna().all():
+            return Ignored("empty")
         return Ignored("an identifier") if is_identifier(column) else Numbers()
     if types.is_datetime64_any_dtype(column) or isinstance(column.dtype, pd.PeriodDtype):
         return Dates()
@@ -98,9 +100,7 @@ def understand(column: pd.Series) -> Reader:
         # A few words among many different numbers ("<5", "pending") are gaps, not categories.
         if not is_stray.any() or (numbers.count() >= 10 and is_stray[position].mean() <= 0.1):
             values = pd.Series(numbers.to_numpy()[position], name=column.name)
-            return (
-                Ignored("an identifier") if is_identifier(values) else Numbers(decimal, bool(is_stray.any()))
-            )
+            return Ignored("an identifier") if is_identifier(values) else Numbers(decimal, has_words=True)
 
     counts = pd.Series(text.to_numpy()[position]).value_counts().drop("", errors="ignore")
     if (counts == 1).all():

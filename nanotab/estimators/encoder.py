@@ -35,10 +35,16 @@ class TableEncoder:
     """Learns from the context rows how to read each column. Calling it reads any rows that way."""
 
     def __init__(self, context: pd.DataFrame) -> None:
+        is_empty = context.isna().all().to_numpy()
         self.readers: list[Reader] = [
-            Numbers() if is_plain_number(dtype) and not has_id_name(name) else understand(context.iloc[:, i])
-            for i, (name, dtype) in enumerate(context.dtypes.items())
+            Numbers()
+            if is_plain_number(dtype) and not (empty or has_id_name(name))
+            else understand(context.iloc[:, i])
+            for i, (name, dtype, empty) in enumerate(
+                zip(context.columns, context.dtypes, is_empty, strict=True)
+            )
         ]
+        self.names = list(context.columns)
         self.ignored = {
             name: reader.reason
             for name, reader in zip(context.columns, self.readers, strict=True)

@@ -28,7 +28,7 @@ class NanoTabRegressor(RegressorMixin, InContextEstimator):
         frame, y = self._check_table(X, y)
         z, centre, scale = standardise_labels(y)
         self._keep(X, frame, z, n_classes=None)
-        self.edges_ = centre + scale * self.context_.model.edges.cpu().double().numpy()
+        self.edges_ = centre + scale * pinch(self.context_.model.edges.cpu().double().numpy(), z)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -50,6 +50,26 @@ class NanoTabRegressor(RegressorMixin, InContextEstimator):
 
     def _bars(self, logits: Tensor) -> BarDistribution:
         return BarDistribution(logits, torch.tensor(self.edges_))
+
+
+def pinch(edges: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Narrow each bucket that one much-repeated label dominates, so that it centres on that label.
+
+    Otherwise the mass meant for "exactly 0" is smeared over a bucket, and an interval that starts
+    inside that bucket can miss every zero.
+    """
+    values, counts = np.unique(labels, return_counts=True)
+    buckets = np.searchsorted(edges[1:-1], values, side="right")
+    totals = np.bincount(buckets, counts, len(edges) - 1)
+    is_spike = (counts >= max(3, 0.02 * len(labels))) & (counts > totals[buckets] / 2)
+    spikes = dict(zip(buckets[is_spike], values[is_spike], strict=True))
+    pinched = edges.copy()
+    for bucket, value in spikes.items():
+        # The tails stay as they are, and so do two spikes that share an edge.
+        if 0 < bucket < len(edges) - 2 and bucket - 1 not in spikes and bucket + 1 not in spikes:
+            half_width = 0.01 * (edges[bucket + 1] - edges[bucket])
+            pinched[bucket : bucket + 2] = value - half_width, value + half_width
+    return pinched
 
 
 def standardise_labels(y: np.ndarray) -> tuple[np.ndarray, float, float]:

@@ -1,6 +1,7 @@
 """Numbers and dates as people write them: "$1,200", "3,5", "12%", "31/01/2024"."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = "|".join(
     [
         r"\d{4}[./-]\d{1,2}[./-]\d{1,2}(?:[ T].*)?",
+        r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])",
         r"\d{1,2}[./-]\d{1,2}[./-](?:\d{4}|\d{2})(?:[ T,].*)?",
         rf"\d{{1,2}}\.?[ -]{MONTH},?[ -](?:\d{{4}}|\d{{2}})(?: .*)?",
         rf"{MONTH} \d{{1,2}},? \d{{4}}(?: .*)?",
@@ -37,7 +39,7 @@ def distinct_text(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
 def spell(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    text = str(value).strip()
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).split())
     return text.lower() if text.lower() in ("true", "false") else text
 
 
@@ -57,6 +59,8 @@ def to_numbers(text: pd.Series, decimal: str = ".") -> pd.Series:
     if decimal == ",":
         text = text.str.translate(str.maketrans(",.", ".,"))
     numbers = pd.to_numeric(text, errors="coerce").astype(float)
+    clock = text[numbers.isna()].str.extract(r"^(\d{1,2}):([0-5]\d)(?::([0-5]\d))?$").astype(float)
+    numbers = numbers.fillna(clock[0] + clock[1] / 60 + clock[2].fillna(0) / 3600)  # 08:15 is 8.25
     return numbers.where(~is_percent, numbers / 100)
 
 
@@ -67,7 +71,11 @@ def decimal_evidence(text: pd.Series) -> int:
 
 
 def looks_like_dates(text: pd.Series) -> bool:
-    return len(text) > 0 and text.str.fullmatch(DATE).mean() >= 0.9
+    """Nearly all of it, in one order of day and month or the other. Codes such as 31.45.20 do not."""
+    text = text.head(1000)
+    if not (len(text) and text.str.fullmatch(DATE).mean() >= 0.9):
+        return False
+    return (to_dates(text, True).notna() | to_dates(text, False).notna()).mean() >= 0.9
 
 
 def is_day_first(text: pd.Series, name: object) -> bool | None:

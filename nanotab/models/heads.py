@@ -68,7 +68,7 @@ class BarHead(nn.Module):
         self.readout.bias.data[1 :: sum(self.sizes)] = torch.linspace(-0.5, 0.3, self.n_bumps)
         self.register_buffer("edges", equal_mass_edges(n_buckets))
 
-    def read_labels(self, y: Tensor, n_classes: None = None) -> Labels:
+    def read_labels(self, y: Tensor, n_classes: int | None) -> Labels:
         y = y.to(self.edges.dtype)
         z = standardise_target(y, y).contiguous()  # (B, n)
         ordered, n_context = z.sort(1).values, z.shape[1]

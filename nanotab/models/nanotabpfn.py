@@ -64,7 +64,8 @@ class Attention(nn.Module):
         ]
 
     def forward(self, asking: Tensor, known: Tensor) -> Tensor:
-        mixed = F.scaled_dot_product_attention(*self.project(asking, known))
+        q, k, v = self.project(asking, known)
+        mixed = F.scaled_dot_product_attention(q, k, v)
         return self.out_proj(mixed.transpose(1, 2).reshape(asking.shape))
 
     def weights(self, asking: Tensor, known: Tensor) -> Tensor:

@@ -88,7 +88,7 @@ class SolveRidge(torch.autograd.Function):
         return solution, inverse.diagonal(dim1=1, dim2=2)[..., None].clone()
 
     @staticmethod
-    def backward(ctx: Any, d_solution: Tensor, d_diagonal: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, d_solution: Tensor, d_diagonal: Tensor) -> tuple[Tensor, Tensor]:
         inverse, solution = ctx.saved_tensors  # both follow from d(K^-1) = -K^-1 dK K^-1
         d_values = inverse @ d_solution
         d_matrix = torch.baddbmm(d_values @ -solution.mT, inverse, inverse * -d_diagonal)

@@ -13,7 +13,7 @@ I inducing vectors, T CLS tokens, D = T * E channels of a row, H heads.
 """
 
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -120,10 +120,10 @@ class DistributionEmbedder(nn.Module):
         self.inducing = nn.ParameterList(
             small_vectors(config.inducing_points, config.width) for _ in range(count)
         )
-        self.gather = nn.ModuleList(
+        self.gather: Any = nn.ModuleList(
             Block(*sizes, scaled=config.softmax_scaling, cross=True) for _ in range(count)
         )
-        self.spread = nn.ModuleList(Block(*sizes, cross=True) for _ in range(count))
+        self.spread: Any = nn.ModuleList(Block(*sizes, cross=True) for _ in range(count))
 
     def forward(self, cells: Tensor, summaries: list[Tensor] | None = None) -> tuple[Tensor, list[Tensor]]:
         """Context rows make the summaries, one (B * C, I, E) per block. Queries are given them."""
@@ -145,7 +145,7 @@ class ColumnAggregator(nn.Module):
     def __init__(self, config: TabPFN3Config) -> None:
         super().__init__()
         self.cls = small_vectors(config.cls_tokens, config.width)
-        self.blocks = nn.ModuleList(
+        self.blocks: Any = nn.ModuleList(
             Block(config.width, config.heads, rotary=True) for _ in range(config.aggregator_blocks)
         )
         self.norm = nn.RMSNorm(config.width, 1e-6)
@@ -167,7 +167,7 @@ class InContextTransformer(nn.Module):
     def __init__(self, config: TabPFN3Config) -> None:
         super().__init__()
         width, self.kept_heads = config.width * config.cls_tokens, 1 if config.single_kv_head else None
-        self.blocks = nn.ModuleList(
+        self.blocks: Any = nn.ModuleList(
             Block(width, config.icl_heads, scaled=config.softmax_scaling) for _ in range(config.icl_blocks)
         )
         self.norm = nn.RMSNorm(width, 1e-6)

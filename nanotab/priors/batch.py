@@ -10,8 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+Array = Tensor | np.ndarray
 
-@dataclass
+
+@dataclass(init=False)
 class Batch:
     """Tables with their labels. NumPy arrays are accepted, and become tensors.
 
@@ -22,15 +24,20 @@ class Batch:
     x: Tensor  # (B, R, C); NaN marks a missing cell
     y: Tensor  # (B, R)
     n_context: int
-    n_classes: int | None = None
-    categorical: Tensor | None = None  # (B, C); True where a column holds category codes
+    n_classes: int | None
+    categorical: Tensor | None  # (B, C); True where a column holds category codes
 
-    def __post_init__(self) -> None:
-        self.x = torch.as_tensor(self.x, dtype=torch.float32)
-        self.y = torch.as_tensor(self.y)
-        self.n_context = int(self.n_context)
-        if self.categorical is not None:
-            self.categorical = torch.as_tensor(self.categorical, dtype=torch.bool)
+    def __init__(
+        self,
+        x: Array,
+        y: Array,
+        n_context: int,
+        n_classes: int | None = None,
+        categorical: Array | None = None,
+    ) -> None:
+        self.x, self.y = torch.as_tensor(x, dtype=torch.float32), torch.as_tensor(y)
+        self.n_context, self.n_classes = int(n_context), n_classes
+        self.categorical = None if categorical is None else torch.as_tensor(categorical, dtype=torch.bool)
         if self.x.ndim != 3 or self.y.shape != self.x.shape[:2]:
             raise ValueError(
                 "A batch needs x of shape (tables, rows, columns) and y of shape (tables, rows), "

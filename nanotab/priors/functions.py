@@ -90,7 +90,7 @@ def rules(rng: Generator, x: np.ndarray, relevance: np.ndarray, n_outputs: int) 
         terms = standardise(picked.reshape(len(x), n_terms, length).prod(2))
         return terms @ normal(rng, n_terms, n_outputs)
     tests = random_tests(rng, x, relevance, n_terms * length).reshape(len(x), n_terms, length)
-    fired = tests.all(2).astype(np.float32)  # (R, terms): "a and b and c"
+    fired = np.asarray(tests.all(2), dtype=np.float32)  # (R, terms): "a and b and c"
     if rng.random() < 0.5:  # the strongest rule that fires decides
         return (fired[..., None] * (1 + rng.random((n_terms, n_outputs)))).max(1)
     return fired @ normal(rng, n_terms, n_outputs)

@@ -5,6 +5,7 @@ one part alone. Axes: B tables, R rows, C columns, K classes.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -81,7 +82,7 @@ class MessyPrior:
         x, y, categorical = (np.stack(part) for part in zip(*tables, strict=True))
         if n_classes is not None:
             x, y = show_every_class(x, y)
-        return Batch(x, y, n_context, n_classes, categorical)  # type: ignore[arg-type]
+        return Batch(x, y, n_context, n_classes, categorical)
 
 
 TIDY = MessyPrior(kinds=("plain",), targets=("network",), shapes=("plain",), **dict.fromkeys(CHANCES, 0.0))  # type: ignore[arg-type]
@@ -108,7 +109,8 @@ def sample_table(
     noise = normal(rng, n_rows, n_scores)
     if rng.random() < config.related_rows:  # relatives share much of their luck, too
         relate = damage.relatives(rng, n_rows)
-        z, factors, scores = (None if part is None else relate(part) for part in (z, factors, scores))
+        z = relate(z)
+        factors, scores = (None if part is None else relate(part) for part in (factors, scores))
         shared = rng.random() ** 0.5
         noise = shared * relate(noise) + (1 - shared**2) ** 0.5 * normal(rng, n_rows, n_scores)
 
@@ -144,7 +146,7 @@ def random_scores(
 ) -> np.ndarray:
     """A function from one family, often on top of a straight-line trend: (R, C) -> (R, K)."""
     n_causes = causes.shape[1]
-    relevance = np.ones(n_causes, dtype=np.float32)
+    relevance: Any = np.ones(n_causes, dtype=np.float32)
     if rng.random() < config.irrelevant:  # a high power leaves few columns that matter
         relevance = rng.random(n_causes, dtype=np.float32) + 1e-6
         relevance = (relevance / relevance.max()) ** log_uniform(rng, 0.5, 3 + n_causes / 2)

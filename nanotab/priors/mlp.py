@@ -62,7 +62,7 @@ class MLPPrior:
         score += rng.uniform(*self.noise, (self.tables, 1)) * normal(rng, *score.shape)
         y, n_classes = cut_into_classes(self, rng, score)  # (B, R)
         ends = [min(max(round(share * n_rows), 1), n_rows - 1) for share in self.context_share]
-        return Batch(x, y, between(rng, ends), n_classes)  # type: ignore[arg-type]
+        return Batch(x, y, between(rng, ends), n_classes)
 
 
 def random_network(config: MLPPrior, rng: Generator, x: np.ndarray) -> np.ndarray:

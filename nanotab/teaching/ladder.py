@@ -31,8 +31,12 @@ def climb() -> dict[str, Recipe]:
     last = add("Muon", replace(last, optimiser=Optimiser("muon", lr=5e-3, warmup_steps=20)))
     last = add("up to 16 columns", vary(last, "prior", columns=(2, 16)))
     small: dict[str, Any] = {
-        "rows_per_batch": 640, "rows": (64, 64), "columns": (2, 16), "classes": (2, 3), "context_share": (0.5, 0.8),
-    }  # fmt: skip
+        "rows_per_batch": 640,
+        "rows": (64, 64),
+        "columns": (2, 16),
+        "classes": (2, 3),
+        "context_share": (0.5, 0.8),
+    }
     last = add("correlated columns", replace(last, prior=replace(TIDY, correlated=0.75, **small)))
     last = add("the whole messy prior", replace(last, prior=MessyPrior(**small)))
     last = add("the tied model", replace(last, model=TiedConfig(blocks=("neighbours", "neighbours"))))

@@ -23,11 +23,8 @@ def example_csv() -> bytes:
             "locker": rng.choice(["yes", "no"], n),
         }
     )
-    urge = (
-        1.5
-        - 0.45 * members["visits a month"]
-        + 2 * (members.plan == "monthly") * np.log(members["distance (km)"])
-    )
+    far = np.log(members["distance (km)"]) - 1
+    urge = 2 - 0.45 * members["visits a month"] + (members.plan == "monthly") * (1.5 + 3 * far) + far
     members["left"] = np.where(urge + rng.logistic(size=n) > 0.5, "yes", "no")
     members.loc[rng.random(n) < 0.1, "age"] = pd.NA
     members.loc[n - 20 :, "left"] = ""

@@ -1,0 +1,152 @@
+"""Rewrite the tables of docs/results.md from the stored results. Its prose is left alone."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import nanotab
+from nanotab.checkpoints import shipped_names
+from nanotab.teaching.results import stored
+
+PAGE = Path(__file__).parent.parent / "docs" / "results.md"
+# From Prior Labs' cookbook: epoch -> prior loss, mean AUC, AUC on QSAR.
+COOKBOOK = {
+    1: (0.979, 0.324, 0.251),
+    5: (0.807, 0.849, 0.750),
+    10: (0.771, 0.858, 0.758),
+    20: (0.652, 0.925, 0.807),
+    30: (0.602, 0.934, 0.821),
+    40: (0.571, 0.940, 0.826),
+    50: (0.595, 0.935, 0.794),
+    60: (0.595, 0.926, 0.746),
+    80: (0.563, 0.923, 0.733),
+}
+
+
+def with_range(values: pd.Series) -> str:
+    ends = f" ({values.min():.3f} to {values.max():.3f})" if len(values) > 1 else ""
+    return f"{values.mean():.3f}{ends}"
+
+
+def over_seeds(*names: str) -> pd.DataFrame:
+    runs = pd.concat(map(stored, names)).groupby("name", sort=False)
+    columns = {"suite_auc": "suite AUC", "qsar_auc": "QSAR, ten splits"}
+    table = runs[list(columns)].agg(with_range).rename(columns=columns)
+    return table.assign(steps=runs.steps.mean().round().astype(int)).reset_index()
+
+
+def classifiers() -> pd.DataFrame:
+    scores = stored("classification")
+    means = scores.groupby(["group", "estimator"], sort=False)[["roc_auc", "log_loss"]].mean()
+    qsar = scores[scores.group == "qsar"].groupby("estimator").roc_auc
+    return (
+        pd.DataFrame(
+            {
+                "suite AUC": means.roc_auc["suite"],
+                "suite log loss": means.log_loss["suite"],
+                "held-out AUC": means.roc_auc["held out"],
+                "held-out log loss": means.log_loss["held out"],
+                "QSAR, seeds 0-9": qsar.agg(lambda auc: f"{auc.mean():.4f} ± {auc.std():.3f}"),
+            }
+        )
+        .sort_values("suite AUC", ascending=False)
+        .reset_index()
+    )
+
+
+def cookbook_tables() -> pd.DataFrame:
+    return (
+        nanotab.summarise(stored("classification").query("group == 'cookbook'"))
+        .map("{:.4f}".format)
+        .reset_index(names="estimator")
+    )
+
+
+def reference() -> pd.DataFrame:
+    ours = stored("reference").set_index("epoch").loc[list(COOKBOOK), ["loss", "mean", "qsar-biodeg"]]
+    names = ["prior loss", "mean AUC", "QSAR"]
+    theirs = pd.DataFrame(COOKBOOK, index=[f"cookbook's {name}" for name in names]).T
+    return ours.set_axis(names, axis=1).join(theirs).reset_index()
+
+
+def quick() -> pd.DataFrame:
+    runs = stored("quick").groupby("seconds")
+    return runs.agg(**{"suite AUC": ("roc_auc", with_range), "log loss": ("log_loss", "mean")}).reset_index()
+
+
+def regressors() -> pd.DataFrame:
+    return (
+        stored("regression")
+        .groupby(["group", "estimator"], sort=False)[["r2", "coverage", "pinball"]]
+        .mean()
+        .reset_index()
+    )
+
+
+def large() -> pd.DataFrame:
+    return stored("large").pivot_table("roc_auc", ["table", "rows"], "estimator", sort=False).reset_index()
+
+
+def speed() -> pd.DataFrame:
+    times = stored("speed")
+    milliseconds = (times[["nanotab", "alternative"]] * 1000).map("{:,.1f}".format).add_suffix(", ms")
+    return (
+        times[["case"]]
+        .join(milliseconds)
+        .assign(ratio=(times.alternative / times.nanotab).map("{:.1f}".format))
+    )
+
+
+def shipped() -> pd.DataFrame:
+    models: list[Any] = [nanotab.load(name) for name in shipped_names()]
+    rows = [{**m.provenance, "parameters": sum(w.numel() for w in m.parameters())} for m in models]
+    return pd.DataFrame(rows).astype({"seconds": int})
+
+
+def plain(name: str, *whole: str) -> pd.DataFrame:
+    table = stored(name).drop(columns="hardware")
+    return table.assign(**{column: table[column].round().astype(int) for column in whole})
+
+
+TABLES: dict[str, Callable[[], pd.DataFrame]] = {
+    **{
+        table.__name__: table
+        for table in (classifiers, cookbook_tables, reference, quick, regressors, large, speed, shipped)
+    },
+    "classroom": lambda: plain("classroom", "seconds"),
+    "limits": lambda: plain("limits", "peak MB"),
+    "costs": lambda: plain("costs", "peak MB"),
+    "ladder": lambda: over_seeds("ladder", "long_run"),
+    "experiments": lambda: over_seeds("experiments").drop(columns="steps"),
+    "architectures": lambda: over_seeds("architectures"),
+    "scaling": lambda: (
+        stored("architectures")
+        .filter(regex="name|^loss at")
+        .dropna()
+        .groupby("name")
+        .agg(with_range)
+        .reset_index()
+    ),
+}
+
+
+def markdown(table: pd.DataFrame) -> str:
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return "" if pd.isna(value) else f"{value:.3f}"
+        return f"{value:,}" if isinstance(value, int) else str(value)
+
+    lines = [list(table), ["---"] * table.shape[1], *table.astype(object).to_numpy().tolist()]
+    return "".join(f"| {' | '.join(map(cell, line))} |\n" for line in lines)
+
+
+def filled(page: str) -> str:
+    block = r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)"
+    return re.sub(block, lambda m: f"{m[1]}\n{markdown(TABLES[m[2]]())}\n{m[3]}", page, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(filled(PAGE.read_text(encoding="utf-8")), encoding="utf-8", newline="\n")

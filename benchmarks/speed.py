@@ -1,0 +1,117 @@
+"""nanotab against a default random forest, side by side, through each interface. Needs an idle machine."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from common import race, store
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+import nanotab
+from nanotab.catalogue import QSAR
+from nanotab.teaching import explore, plots
+from nanotab.training.muon import Muon
+
+FOREST_SCRIPT = """
+import sys, pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+X, new = pd.read_csv(sys.argv[1]), pd.read_csv(sys.argv[2])
+y = X.pop("target")
+new.assign(prediction=RandomForestClassifier().fit(X, y).predict(new)).to_csv(sys.argv[3])
+"""
+Race = tuple[str, Callable[[], object], Callable[[], object], int]  # name, ours, theirs, repeats
+
+
+def in_python() -> Iterator[Race]:
+    def classify(make: Any, X: Any, new: Any, y: Any) -> None:
+        make().fit(X, y).predict_proba(new)
+
+    def regress(make: Any, X: Any, new: Any, y: Any) -> None:
+        make().fit(X, y).predict(new)
+
+    cases = {name: nanotab.load_table(name).split()[:3] for name in (QSAR, "iris", "digits", "concrete")}
+    for n in (2000, 20_000):
+        X, y = make_classification(2 * n, 30, n_informative=10, random_state=0)
+        cases[f"{n:,} x 30, classes"] = [X[:n], X[n:], y[:n]]
+    X, y = make_friedman1(10_000, 20, noise=1, random_state=0)
+    cases["5,000 x 20, a number"] = [X[:5000], X[5000:], y[:5000]]
+    for name, data in cases.items():
+        work, ours, theirs = (classify, nanotab.NanoTabClassifier, RandomForestClassifier)
+        if name in ("concrete", "5,000 x 20, a number"):
+            work, ours, theirs = regress, nanotab.NanoTabRegressor, RandomForestRegressor
+        yield (
+            f"fit and predict: {name}",
+            partial(work, ours, *data),
+            partial(work, theirs, *data),
+            15 if len(data[2]) < 1000 else 1,
+        )
+    X, new, y = cases[QSAR]
+    ours, forest = nanotab.NanoTabClassifier().fit(X, y), RandomForestClassifier().fit(X, y)
+    for name, rows in (("one row", new[:1]), (f"{len(new)} rows", new)):
+        yield (
+            f"predict alone: {QSAR}, {name}",
+            partial(ours.predict_proba, rows),
+            partial(forest.predict_proba, rows),
+            15,
+        )
+
+
+def in_a_terminal() -> Iterator[Race]:
+    with tempfile.TemporaryDirectory() as folder:
+        train, new, out = (str(Path(folder) / name) for name in ("train.csv", "new.csv", "out.csv"))
+        X, X_new, y, _ = nanotab.load_table(QSAR).split()
+        X.assign(target=y).to_csv(train, index=False)
+        X_new.to_csv(new, index=False)
+        commands = (
+            ["-m", "nanotab", "predict", train, new, "--target", "target", "--out", out],
+            ["-c", FOREST_SCRIPT, train, new, out],
+        )
+        ours, theirs = (
+            partial(subprocess.run, [sys.executable, *c], check=True, capture_output=True) for c in commands
+        )
+        yield f"command line: {QSAR}", ours, theirs, 3
+
+
+def in_a_widget() -> Iterator[Race]:
+    def slider(make: Any) -> Callable[[], None]:
+        X, y = make_classification(200, 2, n_redundant=0, random_state=0)
+        control = explore(
+            lambda rows=100: plots.boundaries({"": make()}, X[:rows], y[:rows]), rows=(20, 200, 1)
+        )
+        knob = control.children[0].children[0]
+        return lambda: setattr(knob, "value", knob.value + 1)
+
+    plots.use_style()
+    yield (
+        "widget: redraw a decision border",
+        slider(nanotab.NanoTabClassifier),
+        slider(RandomForestClassifier),
+        9,
+    )
+
+
+def optimiser_steps() -> Iterator[Race]:
+    matrices = [w for w in nanotab.RECIPES["quick"].model().parameters() if w.ndim == 2 and min(w.shape) >= 8]
+    for weight in matrices:
+        weight.grad = torch.randn_like(weight)
+    yield (
+        "a Muon step of quick, against torch's Muon",
+        Muon(matrices, 1e-3).step,
+        torch.optim.Muon(matrices).step,
+        30,
+    )
+
+
+if __name__ == "__main__":
+    rows = []
+    for races in (in_python, in_a_terminal, in_a_widget, optimiser_steps):
+        for name, ours, theirs, repeats in races():
+            rows.append({"case": name, **race({"nanotab": ours, "alternative": theirs}, repeats)})
+            print(rows[-1], flush=True)
+    store("speed", rows)

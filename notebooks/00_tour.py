@@ -1,0 +1,122 @@
+# %% [markdown]
+# # 00 · Can a network predict without being trained on my data?
+#
+# You will hand a small network a table it has never seen, and get predictions back with no
+# training at all. Then you will pretrain such a network yourself, from nothing, in about ten seconds.
+#
+# **You need:** Python, and scikit-learn's `fit` and `predict`.
+# **Time:** five minutes; the cells run in under a minute on two CPU cores.
+
+# %%
+import numpy as np
+from sklearn.datasets import make_circles, make_moons
+from sklearn.ensemble import RandomForestClassifier
+
+import nanotab
+from nanotab.datasets import cookbook_tables
+from nanotab.teaching import explore, plots, set_up
+
+set_up()
+
+# %% [markdown]
+# ## A playground
+#
+# `NanoTabClassifier` looks like any scikit-learn classifier, but its `fit` changes no weight. It
+# shows the network your labelled rows, the **context**. Each row to predict, a **query**, is then
+# answered by looking at that context, the way a language model answers by looking at its prompt.
+#
+# **Predict:** the network has never met a moon-shaped table. What will it make of one?
+
+
+# %%
+def playground(shape="moons", rows=60, noise=0.15, wrong_labels=0):
+    if shape == "chessboard":
+        X = np.random.default_rng(0).uniform(-1, 1, (rows, 2))
+        X, y = X + noise * np.random.default_rng(1).normal(size=X.shape), (X.prod(1) > 0).astype(int)
+    else:
+        maker = make_moons if shape == "moons" else lambda *a, **k: make_circles(*a, factor=0.4, **k)
+        X, y = maker(rows, noise=noise, random_state=0)
+    y[:wrong_labels] = 1 - y[:wrong_labels]
+    forest = RandomForestClassifier(50, random_state=0)
+    plots.boundaries({"nanotab, no training": nanotab.NanoTabClassifier(), "random forest": forest}, X, y)
+
+
+playground()
+
+# %% [markdown]
+# Colour is the predicted class, and white means "no idea". The forest draws boxes; the network
+# draws a curve. Change the data below, and watch what a few wrong labels do to each.
+
+# %%
+explore(
+    playground,
+    shape=["moons", "circles", "chessboard"],
+    rows=(20, 200, 10),
+    noise=(0.0, 0.5, 0.05),
+    wrong_labels=(0, 10, 1),
+)
+
+# %% [markdown]
+# ## Real tables
+#
+# Now flowers, wines, tumours and (if OpenML can be reached) molecules. Half of each table is the context and the other half
+# is predicted. The score is **ROC AUC**: 0.5 is guessing and 1 is a perfect ranking.
+
+# %%
+tables = cookbook_tables()
+board = nanotab.scoreboard({"nanotab": nanotab.NanoTabClassifier(), **nanotab.baselines()}, tables)
+auc = nanotab.summarise(board)
+assert auc.loc["nanotab", "mean"] > auc.loc["random forest", "mean"] - 0.002
+auc
+
+# %% [markdown]
+# It holds its own against three classical models, each of which was trained on the context half.
+#
+# ## Where did it learn that?
+#
+# Not from real data: it has never seen a real row. It was **pretrained** on made-up tables like
+# these, each with a different hidden rule, by guessing some of the labels from the others.
+
+# %%
+shape = {"rows_per_batch": 600, "rows": (150, 150), "columns": (2, 2), "classes": (3, 3)}
+prior = nanotab.MessyPrior(**shape, kinds=("plain",), noise=(0.05, 0.2))
+plots.gallery(prior(np.random.default_rng(3)))
+
+# %% [markdown]
+# No single rule is worth remembering, since each comes up once. What pays is a *method* for finding
+# the rule from the context, and that method carries over to real tables.
+#
+# ## Pretrain your own
+#
+# **Predict:** how close will ten seconds of pretraining get to the shipped model?
+
+# %%
+untrained = nanotab.pretrain("quick", steps=0, progress=False).model
+run = nanotab.pretrain("quick")
+run
+
+# %%
+mine = {"untrained": nanotab.NanoTabClassifier(untrained), "yours": nanotab.NanoTabClassifier(run.model)}
+both = nanotab.summarise(nanotab.scoreboard(mine, tables))
+both.loc["shipped"] = auc.loc["nanotab"]
+assert abs(both.loc["untrained", "mean"] - 0.5) < 0.01
+assert both.loc["yours", "mean"] > both.loc["shipped", "mean"] - 0.02
+both
+
+# %% [markdown]
+# From guessing to within a point or two of the shipped model. That speed comes from an architecture
+# with classical tools built in, which lesson 06 takes apart. The plain transformer of the next
+# lessons has to discover everything for itself.
+#
+# ## What comes next
+#
+# | Lesson | Question |
+# |---|---|
+# | 01 | Where do endless training tables come from? |
+# | 02 | What happens to a table inside the model? |
+# | 03 | How does a network learn to learn? |
+# | 04 | Does it work on real tables? |
+# | 05, 06 | Can you beat logistic regression on QSAR, and how? |
+#
+# These four tables are small and friendly, and one split of each proves little. Lesson 04 shows
+# how much such scores wobble.

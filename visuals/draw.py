@@ -1,0 +1,238 @@
+"""Draws every picture in this folder: python visuals/draw.py"""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.patches import FancyBboxPatch, Rectangle
+
+from nanotab.teaching import plots, stored
+from nanotab.teaching.plots import BLUE, GREEN, GREY, ORANGE, PINK, SKY
+
+HERE = Path(__file__).parent
+CELL = 0.26
+
+
+def canvas(width: float, height: float) -> Axes:
+    _, ax = plt.subplots(figsize=(width, height))
+    ax.set(xlim=(0, width), ylim=(0, height), aspect="equal")
+    ax.axis("off")
+    return ax
+
+
+def write(ax: Axes, x: float, y: float, text: str, size: float = 9.5, **style: Any) -> None:
+    ax.text(x, y, text, fontsize=size, **{"ha": "center", "va": "center", **style})
+
+
+def caption(ax: Axes, x: float, y: float, title: str, text: str) -> None:
+    write(ax, x, y, title, 11, weight="bold")
+    write(ax, x, y - 0.2, text, va="top")
+
+
+def arrow(
+    ax: Axes, start: tuple[float, float], end: tuple[float, float], bend: float = 0, colour: str = GREY
+) -> None:
+    style = {
+        "arrowstyle": "-|>",
+        "color": colour,
+        "connectionstyle": f"arc3,rad={bend}",
+        "shrinkA": 0,
+        "shrinkB": 0,
+    }
+    ax.annotate("", end, start, arrowprops=style)
+
+
+def grid(ax: Axes, left: float, top: float, colours: list[list[Any]], marks: str = "") -> None:
+    """A little table. `marks` go into its last column."""
+    for row, line in enumerate(colours):
+        for column, colour in enumerate(line):
+            corner = (left + column * CELL, top - (row + 1) * CELL)
+            ax.add_patch(Rectangle(corner, CELL, CELL, facecolor=colour, edgecolor="white", linewidth=1.5))
+    for row, mark in enumerate(marks):
+        write(ax, left + (len(colours[0]) - 0.5) * CELL, top - (row + 0.5) * CELL, mark, 8.5)
+
+
+def labelled_table(ax: Axes, left: float, top: float, labels: str = "0110??") -> None:
+    tint = {"0": to_rgba(BLUE, 0.5), "1": to_rgba(ORANGE, 0.7), "?": to_rgba(GREY, 0.15)}
+    grid(
+        ax,
+        left,
+        top,
+        [[to_rgba(GREY, 0.15 if label == "?" else 0.4)] * 3 + [tint[label]] for label in labels],
+        labels,
+    )
+
+
+def box(ax: Axes, x: float, y: float, width: float, height: float, text: str, colour: str) -> None:
+    corner = (x - width / 2, y - height / 2)
+    ax.add_patch(
+        FancyBboxPatch(
+            corner, width, height, "round,pad=0.03", facecolor=to_rgba(colour, 0.18), edgecolor=colour
+        )
+    )
+    write(ax, x, y, text)
+
+
+def prior() -> None:
+    ax, rng = canvas(11, 3), np.random.default_rng(1)
+    grid(ax, 0.6, 2.8, [[to_rgba(GREY, shade) for shade in row] for row in rng.uniform(0.1, 0.8, (6, 3))])
+    layers = [
+        [(2.5 + 0.6 * depth, 2 + 0.36 * (i - (n - 1) / 2)) for i in range(n)]
+        for depth, n in enumerate((3, 5, 1))
+    ]
+    for before, after in itertools.pairwise(layers):
+        for start, end in ((a, b) for a in before for b in after if rng.random() > 0.3):
+            ax.plot(*zip(start, end, strict=True), color=GREY, linewidth=rng.uniform(0.3, 1.8))
+    nodes = np.concatenate(layers)
+    ax.scatter(nodes[:, 0], nodes[:, 1], s=130, color=GREEN, zorder=3)
+    scores = [0.3, 0.95, 0.75, 0.15, 0.6, 0.4]
+    ax.barh(2.8 - CELL * (np.arange(6) + 0.5), scores, 0.18, left=4.8, color=GREY)
+    ordered = sorted(scores)
+    ax.barh(2.8 - CELL * (np.arange(6) + 0.5), ordered, 0.18, left=6.9, color=[BLUE] * 3 + [ORANGE] * 3)
+    ax.plot([6.7, 8], [2.8 - 3 * CELL] * 2, "--", color="black")
+    labelled_table(ax, 8.95, 2.8)
+    write(ax, 10.1, 2.28, "context", ha="left")
+    write(ax, 10.1, 1.5, "queries", ha="left")
+    for x in (1.65, 4.0, 6.0, 8.2):
+        arrow(ax, (x, 2), (x + 0.5, 2))
+    for x, title, text in [
+        (1, "1. Columns", "random numbers"),
+        (3.1, "2. A network", "random weights,\nnever trained"),
+        (5.25, "3. Scores", "one per row,\nplus noise"),
+        (7.35, "4. Classes", "sort the scores,\ncut at random"),
+        (9.5, "5. A task", "hide the labels\nof the last rows"),
+    ]:
+        caption(ax, x, 0.85, title, text)
+
+
+def architecture() -> None:
+    ax, top = canvas(11.4, 3.5), 2.85
+    for left in (0.4, 2.9, 5.1, 7.3):
+        labelled_table(ax, left, top)
+    ax.add_patch(
+        FancyBboxPatch((2.3, 0.08), 6.6, 3.0, "round,pad=0.03", fill=False, edgecolor=GREY, linestyle="--")
+    )
+    write(ax, 5.6, 3.3, "one block, repeated", 11)
+    marked: Any = {"fill": False, "edgecolor": "black", "linewidth": 1.8}
+    ax.add_patch(Rectangle((2.9, top - 5 * CELL), 4 * CELL, CELL, **marked))
+    ax.add_patch(Rectangle((5.1, top - 4 * CELL), CELL, 4 * CELL, **marked))
+    ax.add_patch(Rectangle((7.3 + 3 * CELL, top - 5 * CELL), CELL, CELL, **marked))
+    for i in range(3):
+        arrow(
+            ax,
+            (2.9 + (i + 0.5) * CELL, top - 4.2 * CELL),
+            (2.9 + 3.4 * CELL, top - 4.1 * CELL),
+            -0.7,
+            "black",
+        )
+    for i in range(4):
+        arrow(ax, (5.1, top - (i + 0.5) * CELL), (5.1, top - 4.5 * CELL), 0.55, "black")
+    ax.bar([9.95, 10.4], [0.3, 1.0], 0.35, bottom=1.5, color=[BLUE, ORANGE])
+    for x in (1.65, 4.1, 6.5, 9.05):
+        arrow(ax, (x, 2.05), (x + 0.5, 2.05))
+    for x, title, text in [
+        (0.95, "Embed", "each cell becomes\na vector"),
+        (3.4, "Mix columns", "a cell consults\nits own row"),
+        (5.6, "Mix rows", "a cell consults the\ncontext in its column"),
+        (7.8, "Think", "an MLP, on each\ncell alone"),
+        (10.2, "Decode", "a query's label cell\nbecomes class odds"),
+    ]:
+        caption(ax, x, 0.9, title, text)
+
+
+def tied() -> None:
+    ax = canvas(11.4, 3.5)
+    labelled_table(ax, 0.1, 2.85)
+    box(ax, 2.3, 2.05, 1.3, 1.3, "Cell views\n\nz-score, rank,\ndecorrelated, ...", GREY)
+    ax.add_patch(
+        FancyBboxPatch((3.3, 0.1), 6.6, 2.9, "round,pad=0.03", fill=False, edgecolor=GREY, linestyle="--")
+    )
+    write(ax, 6.6, 3.25, "one block, repeated", 11)
+    box(ax, 4.4, 2.05, 1.7, 1.3, "Read the columns\n\ncorrelate each\nwith the labels", GREY)
+    box(ax, 6.6, 2.05, 1.7, 1.3, "Read the rows\n\nneighbours, or\nan exact ridge", GREY)
+    box(ax, 8.8, 2.05, 1.7, 1.3, "Digest\n\nan MLP for each\n(row, class)", GREEN)
+    box(ax, 10.8, 2.05, 1.0, 1.3, "One logit\nper class", GREEN)
+    box(
+        ax,
+        6.6,
+        0.6,
+        6.1,
+        0.6,
+        "Small networks steer: which columns count, how far to look, which read to trust",
+        GREEN,
+    )
+    for x in (4.4, 6.6, 8.8):
+        arrow(ax, (x, 0.95), (x, 1.35), colour=GREEN)
+    for start, end in [(1.2, 1.6), (3.0, 3.5), (5.3, 5.7), (7.5, 7.9), (9.7, 10.25)]:
+        arrow(ax, (start, 2.05), (end, 2.05))
+    box(ax, 0.7, 0.6, 1.0, 0.35, "built in", GREY)
+    box(ax, 2.0, 0.6, 1.0, 0.35, "learned", GREEN)
+
+
+def tabpfn3() -> None:
+    ax, top = canvas(11.4, 3), 2.8
+    labelled_table(ax, 0.5, top)
+    grid(ax, 0.5 + 5 * CELL, top - 2 * CELL, [[GREEN]] * 2)
+    arrow(ax, (0.5 + 2.5 * CELL, top), (0.5 + 5.5 * CELL, top - 2 * CELL), -0.6, "black")
+    arrow(ax, (0.5 + 5.5 * CELL, top - 4 * CELL), (0.5 + 2.5 * CELL, top - 6 * CELL), -0.6, "black")
+    grid(ax, 3.5, top, [[PINK] * 2 + [to_rgba(GREY, 0.4 if row < 4 else 0.15)] * 3 for row in range(6)])
+    grid(ax, 6.9, top, [[to_rgba(PINK, 1 if row < 4 else 0.4)] * 2 for row in range(6)])
+    for i in range(4):
+        arrow(ax, (6.9, top - (i + 0.5) * CELL), (6.9, top - 4.5 * CELL), 0.55, "black")
+    ax.barh(
+        top - CELL * (np.arange(4) + 0.5) - CELL,
+        [0.15, 1.0, 0.6, 0.25],
+        0.18,
+        left=9.5,
+        color=[BLUE, ORANGE, ORANGE, BLUE],
+    )
+    for x in (2.55, 5.45, 8.2):
+        arrow(ax, (x, 2), (x + 0.5, 2))
+    for x, title, text in [
+        (1.25, "1. Embed each column", "cells meet only through a\nfew inducing vectors"),
+        (4.15, "2. Squeeze each row", "CLS tokens read the cells,\nand are all that is kept"),
+        (7.1, "3. Compare rows", "every row attends to\nthe context rows"),
+        (10, "4. Vote", "attention paid to each\nclass's context rows"),
+    ]:
+        caption(ax, x, 0.8, title, text)
+
+
+def headline() -> None:
+    quick, scores = stored("quick"), stored("classification")
+    means = scores[scores.group == "suite"].groupby("estimator").roc_auc.mean()
+    _, ax = plt.subplots(figsize=(8, 3.8))
+    ax.plot(quick.seconds, quick.roc_auc, "o", color=BLUE, alpha=0.4, markersize=5)
+    ax.plot(
+        quick.groupby("seconds").roc_auc.mean(),
+        color=BLUE,
+        linewidth=2.2,
+        label="nanotab quick (dots: three seeds)",
+    )
+    ax.axhline(means["base"], color=SKY, linewidth=2, label="nanotab base, as shipped")
+    peers = means[["LightGBM", "histogram boosting", "random forest", "logistic regression"]].sort_values(
+        ascending=False
+    )
+    for (name, auc), dashes, colour in zip(
+        peers.items(), plots.DASHES, (plots.RED, GREEN, PINK, GREY), strict=True
+    ):
+        ax.axhline(auc, color=colour, linestyle=dashes, label=name)
+    ax.set(
+        xscale="log",
+        xlabel="seconds of pretraining from scratch, on two CPU cores",
+        ylabel="mean ROC AUC, 21 real tables",
+    )
+    ax.set_xticks(quick.seconds.unique(), quick.seconds.unique())
+    ax.minorticks_off()
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+if __name__ == "__main__":
+    plots.use_style()
+    for draw in (prior, architecture, tied, tabpfn3, headline):
+        draw()
+        plt.savefig(HERE / f"{draw.__name__}.png", dpi=100)
+        plt.close()
