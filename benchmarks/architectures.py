@@ -1,4 +1,4 @@
-"""Our three architectures on one prior for one minute each, and their loss on ever longer contexts."""
+"""Our three architectures on one prior for the same time each, and their loss on ever longer contexts."""
 
 from dataclasses import replace
 from typing import Any
@@ -48,7 +48,7 @@ def loss_by_length(model: torch.nn.Module) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, seconds=60.0)
+    args = arguments(__doc__, seconds=45.0)
     torch.set_num_threads(1)
     rows = []
     for name, config in MODELS.items():

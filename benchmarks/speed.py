@@ -17,6 +17,7 @@ import nanotab
 from nanotab.catalogue import QSAR
 from nanotab.teaching import explore, plots
 from nanotab.training.muon import Muon
+from nanotab.training.stream import Tables
 
 FOREST_SCRIPT = """
 import sys, pandas as pd
@@ -108,9 +109,17 @@ def optimiser_steps() -> Iterator[Race]:
     )
 
 
+def prior_draws() -> Iterator[Race]:
+    for name in ("quick", "base"):
+        recipe = nanotab.RECIPES[name]
+        run, tables = nanotab.pretrain(recipe, steps=0, device="cpu", progress=False), Tables(recipe.prior, 0)
+        draw, train = partial(list, map(tables.__getitem__, range(10))), partial(run.resume, steps=10)
+        yield f"drawing ten batches of {name}, against those ten steps", draw, train, 1
+
+
 if __name__ == "__main__":
     rows = []
-    for races in (in_python, in_a_terminal, in_a_widget, optimiser_steps):
+    for races in (in_python, in_a_terminal, in_a_widget, optimiser_steps, prior_draws):
         for name, ours, theirs, repeats in races():
             rows.append({"case": name, **race({"nanotab": ours, "alternative": theirs}, repeats)})
             print(rows[-1], flush=True)

@@ -15,7 +15,7 @@ from nanotab import __version__, tasks
 from nanotab.checks import check_number
 from nanotab.estimators import NanoTabClassifier, NanoTabRegressor, limits
 from nanotab.estimators.context import shipped
-from nanotab.spreadsheets import Sheet, parse_csv
+from nanotab.spreadsheets import Sheet, blank_gaps, parse_csv
 
 LIMITS = {"csv_characters": 20_000_000, "rows": 100_000, "cells": 2_000_000, "adapt_steps": 100}
 READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -125,7 +125,7 @@ def read(table: Rows, argument: str, names: list[str]) -> Sheet:
             raise ValueError(
                 "a cell holds a list or an object. Cells must be text, numbers, booleans or null."
             )
-        return Sheet(pd.DataFrame(table, dtype=object).fillna(""))
+        return Sheet(blank_gaps(pd.DataFrame(table, dtype=object)))
     except ValueError as error:
         raise ValueError(f"{argument}: {error}") from error
 

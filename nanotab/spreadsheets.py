@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nanotab.estimators import text as words
@@ -102,6 +103,13 @@ def is_text(cell: object) -> bool:
     return isinstance(cell, str)
 
 
+def blank_gaps(cells: pd.DataFrame) -> pd.DataFrame:
+    """Not `fillna`, which would change the other cells' types."""
+    return pd.DataFrame(
+        np.where(cells.isna(), "", cells.to_numpy(object)), cells.index, cells.columns, dtype=object
+    )
+
+
 def as_name(cell: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(cell)).split())
 
@@ -156,7 +164,7 @@ def parse_workbook(content: bytes, names: list[str], decimal: str | None) -> She
         )
     except Exception as error:  # openpyxl has many ways to say "not a workbook"
         raise ValueError("it cannot be read as a workbook. Save it as xlsx or CSV.") from error
-    grids = {title: page.fillna("").to_numpy().tolist() for title, page in pages.items()}
+    grids = {title: blank_gaps(page).to_numpy().tolist() for title, page in pages.items()}
     fits = {
         title: max((fit(row, names)[0] for row in grid[:HEADER_WITHIN]), default=0)
         for title, grid in grids.items()

@@ -13,7 +13,7 @@ from nanotab.estimators import NanoTabClassifier, NanoTabRegressor
 from nanotab.estimators import text as words
 from nanotab.evaluation import fit_and_score
 from nanotab.peers import baselines
-from nanotab.spreadsheets import Sheet
+from nanotab.spreadsheets import Sheet, blank_gaps
 
 TASKS = ("auto", "classification", "regression")
 MOST_NUMBERED_CLASSES = 10
@@ -98,11 +98,12 @@ def answers(estimator: Any, X: pd.DataFrame, interval: float = 0.9) -> pd.DataFr
         }
         return pd.DataFrame({"prediction": estimator.classes_[probabilities.argmax(1)], **columns}, X.index)
     check_number("interval", interval, 0.01, 0.999)
-    lower, upper = estimator.predict_quantiles(X, [(1 - interval) / 2, (1 + interval) / 2]).T
+    levels, parts = [(1 - interval) / 2, (1 + interval) / 2], []
+    for start in range(0, len(X), 50_000):  # one pass gives all three, but holds 512 numbers a row
+        bars = estimator.predict_distribution(X.iloc[start : start + 50_000])
+        parts.append(np.column_stack([bars.mean(), bars.quantiles(levels)]))
     percent = f"{100 * interval:g}"
-    return pd.DataFrame(
-        {"prediction": estimator.predict(X), f"lower_{percent}": lower, f"upper_{percent}": upper}, X.index
-    )
+    return pd.DataFrame(np.vstack(parts), X.index, ["prediction", f"lower_{percent}", f"upper_{percent}"])
 
 
 def with_answers(sheet: Sheet, found: pd.DataFrame, fill: str | None = None) -> Sheet:
@@ -110,7 +111,7 @@ def with_answers(sheet: Sheet, found: pd.DataFrame, fill: str | None = None) -> 
     if taken := [name for name in found if name in sheet.written]:
         raise ValueError(f"The table already has a column {taken[0]!r}. Rename it, so that it is not lost.")
     found = found.round(dict.fromkeys(found.columns[found.columns.str.startswith("probability_")], 6))
-    written = sheet.written.join(found.astype(object)).fillna("")
+    written = blank_gaps(sheet.written.join(found.astype(object)))
     if fill is not None:
         written.loc[found.index, fill] = found["prediction"]
     return Sheet(written, sheet.separator, sheet.decimal)

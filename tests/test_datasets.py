@@ -3,6 +3,7 @@ import json
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 import numpy as np
@@ -67,7 +68,7 @@ def send_openml_to(port, monkeypatch):
 
     def local(request, **settings):
         asked.append(getattr(request, "full_url", request))
-        return urlopen(asked[-1].replace("https://www.openml.org", f"http://127.0.0.1:{port}"), **settings)
+        return urlopen(f"http://127.0.0.1:{port}{urlsplit(asked[-1]).path}", **settings)
 
     monkeypatch.setattr("sklearn.datasets._openml.urlopen", local)
     monkeypatch.setattr(datasets, "urlopen", local)

@@ -202,3 +202,8 @@ def test_neighbourhoods_share_out_every_row_once(seed, discrete):
     parts = list(members(find_cuts(places, 30), places))
     assert sorted(torch.cat(parts).tolist()) == list(range(300))
     assert all(len(rows) <= 30 or len(places[rows].unique(dim=0)) == 1 for rows in parts)
+
+
+def test_outliers_do_not_get_neighbourhoods_of_their_own():
+    places = torch.tensor(np.random.default_rng(0).standard_cauchy(size=(20_000, 3)))
+    assert min(map(len, members(find_cuts(places, 1000), places))) > 400

@@ -36,13 +36,15 @@ def find_cuts(places: Tensor, most_rows: int) -> Cut | None:
         direction = direction / (direction.norm() + 1e-30)
     position = places @ direction
     ordered = position.sort().values
-    # Cut in the widest gap, so that rounding cannot move a row, or its twin, across the plane.
     gaps = ordered.diff()
-    least = 1e-4 * ordered.abs().max()
-    off_centre = (torch.arange(1, n_rows, device=places.device) / n_rows - 0.5).abs()
-    gap = (gaps.where(gaps > least / n_rows**0.5, 0) / (1e-4 + off_centre**4)).argmax()
-    if gaps[gap] <= least / n_rows**0.5:  # every row is in the same place
+    gaps = gaps.where(gaps > 1e-6 * ordered.abs().median(), 0)  # twins may differ by rounding
+    if not gaps.any():  # every row is in the same place
         return None
+    # Take the widest gap near the middle, so that rounding cannot move a row across the plane.
+    # If the middle is all twins, take the nearest gap there is.
+    off_centre = (torch.arange(1, n_rows, device=places.device) / n_rows - 0.5).abs()
+    central = gaps.where(off_centre < 0.05, 0)
+    gap = central.argmax() if central.any() else off_centre.where(gaps > 0, 1).argmin()
     threshold = ordered[gap] + gaps[gap] / 2
     sides = (find_cuts(places[side], most_rows) for side in (position <= threshold, position > threshold))
     return Cut(direction, threshold, *sides)
