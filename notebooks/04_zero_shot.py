@@ -130,8 +130,8 @@ ax.legend()
 assert right["pretrained"].mean() > said["pretrained"].mean() + 0.03
 
 # %% [markdown]
-# Too timid: its curve lies above the diagonal. Its prior's labels are noisy and its contexts short, so it has learned
-# never to be very sure. These three tables are cleaner than it expects.
+# Too timid, on the whole: its curve lies mostly above the diagonal. A likely reason is that its prior's labels are noisy, so it has
+# learned never to be very sure. The curve pools three tables, though, and exercise 2 shows that they do not all agree.
 #
 # ## How many rows does it need?
 #
@@ -216,13 +216,13 @@ check_wins(None)
 
 # %% [markdown]
 # **2. Cure the timidity (10 minutes).** Write `sharpen(p)`, which takes probabilities of shape (rows, classes) and
-# returns bolder ones: a lower log loss on wine, and the same predicted classes.
+# returns bolder ones: a lower log loss on iris, and the same predicted classes.
 
 
 # %%
 @exercise(hint="Raise the probabilities to a power above 1, then make each row sum to 1 again.")
 def check_sharpen(sharpen):
-    X, X_new, y, y_new = tables[1].split()
+    X, X_new, y, y_new = tables[0].split()
     p = NanoTabClassifier(model).fit(X, y).predict_proba(X_new)
     assert np.allclose(sharpen(p).sum(1), 1), "the rows no longer sum to 1"
     assert (sharpen(p).argmax(1) == p.argmax(1)).all(), "the predicted classes changed"
@@ -238,7 +238,7 @@ check_sharpen(sharpen)
 # %% [markdown]
 # ## What you saw
 #
-# A model pretrained on noise transfers to real tables. It is also timid, slow to profit from extra rows, and behind a linear
+# A model pretrained on noise transfers to real tables. It is also poorly calibrated, slow to profit from extra rows, and behind a linear
 # model, most of all on the last table. That table is lesson 05's challenge.
 #
 # ## Solutions
@@ -247,5 +247,20 @@ check_sharpen(sharpen)
 paired = splits.pivot(index=["table", "seed"], columns="estimator", values="roc_auc")
 wins = (paired["pretrained"] > paired["logistic regression"]).mean()
 check_wins.verify(wins, wrong=1 - wins)
-# In real work, choose the power on held-out context rows, never on the rows you report.
-check_sharpen.verify(lambda p: p**2 / (p**2).sum(1, keepdims=True), wrong=lambda p: p**2)
+
+
+# %%
+def sharpen_solution(p):
+    return p**2 / (p**2).sum(1, keepdims=True)
+
+
+check_sharpen.verify(sharpen_solution, wrong=lambda p: p**2)
+
+X, X_new, y, y_new = tables[1].split()
+on_wine = NanoTabClassifier(model).fit(X, y).predict_proba(X_new)
+before, after = log_loss(y_new, on_wine), log_loss(y_new, sharpen_solution(on_wine))
+print(f"On wine, the log loss goes from {before:.2f} to {after:.2f}")
+assert after > before
+
+# %% [markdown]
+# The cure for iris harms wine. Calibrate each table on its own, using held-out context rows and never the rows you report.

@@ -49,10 +49,11 @@ def openml_replies(frame):
         "id": "1494",
         "name": QSAR,
         "version": "1",
+        "file_id": "1",
         "status": "active",
         "format": "ARFF",
         "description": "",
-        "url": "https://www.openml.org/data/v1/download/1/t.arff",
+        "url": "https://www.openml.org/data/v1/download/1",
         "md5_checksum": hashlib.md5(arff).hexdigest(),
     }
     replies = {
@@ -60,7 +61,7 @@ def openml_replies(frame):
         "features/1494": {"data_features": {"feature": features}},
         "qualities/1494": {"data_qualities": {"quality": [{"name": "NumberOfInstances", "value": "60"}]}},
     }
-    return {end: json.dumps(reply).encode() for end, reply in replies.items()} | {"t.arff": arff}
+    return {end: json.dumps(reply).encode() for end, reply in replies.items()} | {"download/1": arff}
 
 
 def send_openml_to(port, monkeypatch):

@@ -66,8 +66,13 @@ class Cells(nn.Module):
     axes = ("tables", "columns", "views", "rows")
 
     def forward(self, views: Views, x: Tensor) -> Tensor:
-        parts = [views(rows) for rows in x.split(4096, dim=1)]  # bounds the temporaries' memory
-        return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+        n_rows, at_once = x.shape[1], 2048  # bounds the temporaries' memory on a long table
+        if n_rows <= at_once:
+            return views(x)
+        cells = x.new_empty(*views.ordered.shape[:2], N_VIEWS, n_rows)
+        for start in range(0, n_rows, at_once):
+            cells[..., start : start + at_once] = views(x[:, start : start + at_once])
+        return cells
 
 
 class TiedModel(nn.Module):
