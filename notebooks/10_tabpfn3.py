@@ -5,7 +5,7 @@
 # this, read its prediction as a vote, and measure what our three architectures cost as tables grow.
 #
 # **You need:** lessons 02 and 06.
-# **Time:** 45 minutes; the cells run in about 30 seconds on two CPU cores.
+# **Time:** 45 minutes; the cells run in about 10 seconds on two CPU cores.
 #
 # ![Each column is embedded through inducing vectors, each row is squeezed into CLS tokens, rows attend to context rows, and the context votes](../visuals/tabpfn3.png)
 #
@@ -28,7 +28,7 @@ set_up()
 model = nanotab.load("tabpfn3").requires_grad_(False)
 
 x = torch.randn(1, 70, 5)
-y = (x[..., 0] * x[..., 1] > 0).long()  # a chessboard in columns 0 and 1; the rest are noise
+y = (x[..., 0] + x[..., 1].abs() > 0.8).long()  # columns 0 and 1 decide; the rest are noise
 n = 60
 context, queries, y_context = x[:, :n], x[:, n:], y[:, :n]
 
@@ -115,6 +115,7 @@ nanotab.trace(model, x, y_context)
 votes = model.decoder.votes(model.embed_queries(memory, queries), model.decoder.remember(rows))[0]  # (10, 60)
 by_hand = votes @ F.one_hot(y_context[0]).float()
 assert torch.allclose(by_hand, model(x, y_context)[0].softmax(-1), atol=1e-3)
+assert (by_hand.argmax(1) == y[0, n:]).sum() >= 8
 
 
 def ballot(query=0):
@@ -162,7 +163,7 @@ show_source(attention.SoftmaxScaling.forward)
 
 # %%
 results = stored("architectures")
-by_length = results.filter(regex="name|^loss at").melt("name", var_name="rows", value_name="loss")
+by_length = results.filter(regex="name|^loss at").dropna().melt("name", var_name="rows", value_name="loss")
 by_length["rows"] = by_length.rows.str.removeprefix("loss at ").astype(int)
 (ax,) = plots.panels(1, size=(6.5, 3.4))
 for name, marker in (("TabPFN-3", "o"), ("TabPFN-3 without scaling", "s")):
