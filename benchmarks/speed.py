@@ -113,7 +113,8 @@ def prior_draws() -> Iterator[Race]:
     for name in ("quick", "base"):
         recipe = nanotab.RECIPES[name]
         run, tables = nanotab.pretrain(recipe, steps=0, device="cpu", progress=False), Tables(recipe.prior, 0)
-        draw, train = partial(list, map(tables.__getitem__, range(10))), partial(run.resume, steps=10)
+        draw: Any = partial(list, map(tables.__getitem__, range(10)))
+        train = partial(run.resume, steps=10)
         yield f"drawing ten batches of {name}, against those ten steps", draw, train, 1
 
 
