@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,11 @@ def torchrun(*arguments):
         "--master-addr=127.0.0.1",
         f"--master-port={port}",
     ]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    environment = os.environ | {
+        "GLOO_SOCKET_IFNAME": "lo",
+        "CUDA_VISIBLE_DEVICES": "",
+        "OMP_NUM_THREADS": "1",
+    }
     return subprocess.run(
         [sys.executable, *launcher, *arguments],
         env=environment,
@@ -40,12 +45,16 @@ def torchrun(*arguments):
     )
 
 
-def test_a_killed_run_resumes_and_equals_one_process_on_the_same_tables(tmp_path):
+def test_a_killed_run_resumes_and_equals_one_process_on_the_same_tables(tmp_path, request):
     assert torchrun(__file__, str(tmp_path), "die").returncode != 0
     assert 0 < nanotab.load(tmp_path / "run.safetensors").provenance["steps"] < 10
     finished = torchrun(__file__, str(tmp_path), "live")
     assert finished.returncode == 0, finished.stderr
 
+    # One thread, as each rank has. The keys' biases get no gradient but rounding, which depends on
+    # the thread count, and which Adam scales up to a full step.
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
     steps = iter(range(10))
 
     def both_ranks_loss(model, batch):
