@@ -23,7 +23,7 @@ from nanotab.estimators.encoder import TableEncoder, as_frame
 from nanotab.estimators.limits import check_size
 from nanotab.files import PathLike
 from nanotab.models import TiedModel
-from nanotab.models.calling import leading_logits, predicts_numbers
+from nanotab.models.calling import predicts_numbers
 
 
 class InContextEstimator(BaseEstimator):
@@ -70,7 +70,7 @@ class InContextEstimator(BaseEstimator):
             )
         context = Context(source, x, y, n_classes, encoder.categorical, self.device)
         if not isinstance(model, TiedModel):  # find out now if it has too few outputs
-            leading_logits(context.logits(x[:1]), n_classes)
+            context.logits(x[:1])
         validate_data(self, X, skip_check_array=True)  # records the columns' names and number
         self.encoder_, self.context_, self.ignored_columns_ = encoder, context, encoder.ignored
 

@@ -1,5 +1,7 @@
 """What pretraining minimises: the model's surprise at the queries' true labels."""
 
+from collections.abc import Callable
+
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -7,6 +9,8 @@ from nanotab.models.bars import BarDistribution
 from nanotab.models.calling import predicts_numbers, query_logits
 from nanotab.models.scaling import standardise_target
 from nanotab.priors.batch import Batch
+
+Loss = Callable[[nn.Module, Batch], Tensor]
 
 
 def query_loss(model: nn.Module, batch: Batch) -> Tensor:

@@ -15,8 +15,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from nanotab.priors.batch import Batch
-
-Loss = Callable[[nn.Module, Batch], Tensor]
+from nanotab.training.losses import Loss
 
 
 class Objective(nn.Module):

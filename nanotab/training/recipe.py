@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from torch import Tensor, nn
+from torch import nn
 
 from nanotab.checks import check_counts
-from nanotab.priors.batch import Batch, Prior
-from nanotab.training.losses import query_loss
+from nanotab.priors.batch import Prior
+from nanotab.training.losses import Loss, query_loss
 from nanotab.training.optimisers import Optimiser
 
 
@@ -20,7 +20,7 @@ class Recipe:
     model: Callable[[], nn.Module]  # builds a fresh model: a config, a class or a function
     optimiser: Optimiser = field(default_factory=Optimiser)
     steps: int = 1000
-    loss: Callable[[nn.Module, Batch], Tensor] = query_loss
+    loss: Loss = query_loss
     mixed_precision: bool = True  # bfloat16 where a CUDA card has it in hardware
 
     def __post_init__(self) -> None:
