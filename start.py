@@ -3,6 +3,8 @@
     python start.py         open JupyterLab at the first lesson
     python start.py test    run every test and notebook
     python start.py demo    pretrain in the terminal, and print the scoreboard
+    python start.py site    build the lessons and docs into a static site, in site/
+    python start.py wheels  fill wheels/, from which this folder then sets up with no network
 
 Anything further is passed on, as in `python start.py demo --seconds 10`.
 """
@@ -18,12 +20,22 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 VENV = HERE / ".venv"
+WHEELS = HERE / "wheels"
 PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 COLAB = "The lessons also run on Google Colab, with nothing to install here: see 'Colab' in README.md."
 COMMANDS = {
     "lab": ["jupyterlab", "notebooks/00_tour.ipynb", "--ServerApp.root_dir=."],
-    "test": ["pytest", "--nbval-lax", "--nbval-current-env", "tests", "notebooks"],
+    "test": [
+        "pytest",
+        "--nbval-lax",
+        "--nbval-current-env",
+        "tests",
+        "notebooks",
+        "--ignore=notebooks/exercises",
+    ],
     "demo": ["nanotab", "pretrain", "classroom"],
+    "site": ["notebooks.publish"],
+    "wheels": ["pip", "wheel", "--wheel-dir", "wheels", "-r", "requirements.txt", "setuptools", "."],
 }
 
 
@@ -51,7 +63,14 @@ def set_up() -> None:
     print("Setting up .venv. The first time, this takes a few minutes.", flush=True)
     if subprocess.call([sys.executable, "-m", "venv", str(VENV)]):
         sys.exit("Could not make a virtual environment. On Debian or Ubuntu: apt install python3-venv")
-    if subprocess.call([str(PYTHON), "-m", "pip", "install", "-r", "requirements.txt", "-e", "."], cwd=HERE):
+    install = [str(PYTHON), "-m", "pip", "install", "-r", "requirements.txt", "-e", "."]
+    if WHEELS.is_dir():
+        if subprocess.call([*install, "--no-index", "--find-links", str(WHEELS)], cwd=HERE):
+            sys.exit(
+                "The folder wheels/ lacks something for this machine; pip's reason is above. Wheels fit one "
+                "system and one version of Python. Get a matching folder, or remove it to use the network."
+            )
+    elif subprocess.call(install, cwd=HERE):
         sys.exit(
             "The installation failed; pip's reason is above. If it found no version of torch, then "
             f"torch has no build for this machine.\n{COLAB}"

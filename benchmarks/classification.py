@@ -10,7 +10,7 @@ from nanotab.catalogue import QSAR
 from nanotab.peers import prepared
 
 if __name__ == "__main__":
-    entrants = {name: nanotab.NanoTabClassifier(name) for name in ("base", "tabpfn3")}
+    entrants = {name: nanotab.NanoTabClassifier(name) for name in ("base", "mini", "tabpfn3")}
     entrants |= nanotab.baselines() | {
         "LightGBM": prepared(LGBMClassifier(verbose=-1, random_state=0, n_jobs=1))
     }

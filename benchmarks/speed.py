@@ -10,11 +10,13 @@ from typing import Any
 
 import torch
 from common import race, store
+from effects import CausalForest
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import nanotab
 from nanotab.catalogue import QSAR
+from nanotab.effects import fitted
 from nanotab.teaching import explore, plots
 from nanotab.training.muon import Muon
 from nanotab.training.stream import Tables
@@ -52,6 +54,14 @@ def in_python() -> Iterator[Race]:
             partial(work, theirs, *data),
             15 if len(data[2]) < 1000 else 1,
         )
+    by_mini = partial(classify, partial(nanotab.NanoTabClassifier, "mini"))
+    by_base, by_forest = (
+        partial(classify, nanotab.NanoTabClassifier),
+        partial(classify, RandomForestClassifier),
+    )
+    yield f"mini: {QSAR}, against base", partial(by_mini, *cases[QSAR]), partial(by_base, *cases[QSAR]), 25
+    for name, repeats in (("digits", 5), ("2,000 x 30, classes", 3), ("20,000 x 30, classes", 1)):
+        yield f"mini: {name}", partial(by_mini, *cases[name]), partial(by_forest, *cases[name]), repeats
     X, new, y = cases[QSAR]
     ours, forest = nanotab.NanoTabClassifier().fit(X, y), RandomForestClassifier().fit(X, y)
     for name, rows in (("one row", new[:1]), (f"{len(new)} rows", new)):
@@ -61,6 +71,25 @@ def in_python() -> Iterator[Race]:
             partial(forest.predict_proba, rows),
             15,
         )
+
+
+def effects() -> Iterator[Race]:
+    def work(estimator: Any, context: Any, query: Any) -> None:
+        fitted(estimator, context.X, context.treatment, context.y).effect(query.X)
+
+    for name in ("ihdp-0", "lalonde-psid-0", "lalonde-cps-0", "twins-0"):
+        split = nanotab.load_table(name).nine_to_one()
+        ours, theirs = (partial(work, each, *split) for each in (nanotab.NanoTabCausal(), CausalForest()))
+        yield f"effects: {name}, against EconML's causal forest", ours, theirs, 3 if "ihdp" in name else 1
+
+
+def starting() -> Iterator[Race]:
+    def python(*arguments: str) -> Callable[[], object]:
+        return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
+
+    forest = python("-c", "from sklearn.ensemble import RandomForestClassifier")
+    yield "start: python -m nanotab --help", python("-m", "nanotab", "--help"), forest, 3
+    yield "start: import the classifier", python("-c", "from nanotab import NanoTabClassifier"), forest, 3
 
 
 def in_a_terminal() -> Iterator[Race]:
@@ -118,10 +147,16 @@ def prior_draws() -> Iterator[Race]:
         yield f"drawing ten batches of {name}, against those ten steps", draw, train, 1
 
 
+def seconds_a_step(name: str) -> float:
+    seconds = nanotab.pretrain(name, steps=11, device="cpu", progress=False).history.seconds
+    return seconds.diff().mean()
+
+
 if __name__ == "__main__":
     rows = []
-    for races in (in_python, in_a_terminal, in_a_widget, optimiser_steps, prior_draws):
+    for races in (in_python, effects, starting, in_a_terminal, in_a_widget, optimiser_steps, prior_draws):
         for name, ours, theirs, repeats in races():
             rows.append({"case": name, **race({"nanotab": ours, "alternative": theirs}, repeats)})
             print(rows[-1], flush=True)
     store("speed", rows)
+    store("steps", [{"recipe": name, "seconds a step": seconds_a_step(name)} for name in nanotab.RECIPES])

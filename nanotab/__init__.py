@@ -5,40 +5,82 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-if TYPE_CHECKING:
+# Names are imported on first use: torch takes seconds to load, and `--help` should not wait for it.
+_NAMES = {
+    "callbacks": "Scoring",
+    "checkpoints": "CheckpointError load save",
+    "datasets": "load_table",
+    "estimators": "PREDICTLM Adaptation NanoTabCausal NanoTabClassifier NanoTabRegressor OverlapWarning",
+    "estimators.ensembles": "bagged calibrated duo over_column_orders",
+    "evaluation": "scoreboard summarise",
+    "models": "CausalConfig DoPFNConfig PFNConfig TabPFN3Config TiedConfig",
+    "peers": "baselines",
+    "pretraining": "pretrain",
+    "priors": "Batch ConfoundedPrior GraphPrior MessyPrior MLPPrior",
+    "recipes": "RECIPES",
+    "tracing": "trace",
+    "training": "Distillation Optimiser Recipe Run",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = [
+    "PREDICTLM",
+    "RECIPES",
+    "Adaptation",
+    "Batch",
+    "CausalConfig",
+    "CheckpointError",
+    "ConfoundedPrior",
+    "Distillation",
+    "DoPFNConfig",
+    "GraphPrior",
+    "MLPPrior",
+    "MessyPrior",
+    "NanoTabCausal",
+    "NanoTabClassifier",
+    "NanoTabRegressor",
+    "Optimiser",
+    "OverlapWarning",
+    "PFNConfig",
+    "Recipe",
+    "Run",
+    "Scoring",
+    "TabPFN3Config",
+    "TiedConfig",
+    "bagged",
+    "baselines",
+    "calibrated",
+    "duo",
+    "load",
+    "load_table",
+    "over_column_orders",
+    "pretrain",
+    "save",
+    "scoreboard",
+    "summarise",
+    "trace",
+]  # fmt: skip
+
+if TYPE_CHECKING:  # the same names, for editors and type checkers
     from nanotab.callbacks import Scoring
     from nanotab.checkpoints import CheckpointError, load, save
     from nanotab.datasets import load_table
-    from nanotab.estimators import NanoTabClassifier, NanoTabRegressor
+    from nanotab.estimators import (
+        PREDICTLM,
+        Adaptation,
+        NanoTabCausal,
+        NanoTabClassifier,
+        NanoTabRegressor,
+        OverlapWarning,
+    )
+    from nanotab.estimators.ensembles import bagged, calibrated, duo, over_column_orders
     from nanotab.evaluation import scoreboard, summarise
-    from nanotab.models import PFNConfig, TabPFN3Config, TiedConfig
+    from nanotab.models import CausalConfig, DoPFNConfig, PFNConfig, TabPFN3Config, TiedConfig
     from nanotab.peers import baselines
     from nanotab.pretraining import pretrain
-    from nanotab.priors import Batch, MessyPrior, MLPPrior
+    from nanotab.priors import Batch, ConfoundedPrior, GraphPrior, MessyPrior, MLPPrior
     from nanotab.recipes import RECIPES
     from nanotab.tracing import trace
-    from nanotab.training import Optimiser, Recipe, Run
-
-# Names are imported on first use: torch takes seconds to load, and `--help` should not wait for it.
-_HOMES = {
-    "baselines": "peers",
-    "Scoring": "callbacks",
-    "CheckpointError": "checkpoints", "load": "checkpoints", "save": "checkpoints",
-    "load_table": "datasets",
-    "NanoTabClassifier": "estimators", "NanoTabRegressor": "estimators",
-    "scoreboard": "evaluation", "summarise": "evaluation",
-    "PFNConfig": "models", "TabPFN3Config": "models", "TiedConfig": "models",
-    "pretrain": "pretraining",
-    "Batch": "priors", "MessyPrior": "priors", "MLPPrior": "priors",
-    "RECIPES": "recipes",
-    "trace": "tracing",
-    "Optimiser": "training", "Recipe": "training", "Run": "training",
-}  # fmt: skip
-__all__ = [
-    "RECIPES", "Batch", "CheckpointError", "MLPPrior", "MessyPrior", "NanoTabClassifier", "NanoTabRegressor",
-    "Optimiser", "PFNConfig", "Recipe", "Run", "Scoring", "TabPFN3Config", "TiedConfig", "baselines",
-    "load", "load_table", "pretrain", "save", "scoreboard", "summarise", "trace",
-]  # fmt: skip
+    from nanotab.training import Distillation, Optimiser, Recipe, Run
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,12 @@
+import gc
 import sys
 
 from nanotab.cli import main
 
 if __name__ == "__main__":
-    sys.exit(main())
+    # Importing torch makes a million lasting objects. Combing them for garbage, again and again and
+    # once more at the exit, would take a fifth of a short command's time.
+    gc.set_threshold(100_000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)

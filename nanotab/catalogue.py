@@ -49,3 +49,35 @@ REGRESSION = {
     "space-ga": Entry(507, "R. Kelley Pace and Ronald Barry (1997)"),
 }
 OPENML = CHALLENGE | CLASSIFICATION | REGRESSION
+
+
+class StudyEntry(NamedTuple):
+    """A table with a treatment, whose true effects are known because its outcomes were simulated."""
+
+    file: str  # under NANOTAB_DATA
+    address: str
+    credit: str
+
+
+REALCAUSE = "https://raw.githubusercontent.com/bradyneal/realcause/master/realcause_datasets"
+CEVAE = "https://raw.githubusercontent.com/AMLab-Amsterdam/CEVAE/master/datasets/IHDP/csv"
+STUDIES = {
+    f"{name.replace('_', '-')}-{i}": StudyEntry(
+        f"realcause/{name}_sample{i}.csv.gz",
+        f"{REALCAUSE}/{name}_sample{i}.csv",
+        f"RealCause (Neal, Huang and Raghupathi, 2020; MIT), after {source}",
+    )
+    for name, source in [
+        ("lalonde_cps", "LaLonde (1986)"),
+        ("lalonde_psid", "LaLonde (1986)"),
+        ("twins", "Almond, Chay and Lee (2005)"),
+    ]
+    for i in range(10)
+} | {
+    f"ihdp-{i}": StudyEntry(
+        f"ihdp/ihdp_npci_{i + 1}.csv",
+        f"{CEVAE}/ihdp_npci_{i + 1}.csv",
+        "Hill (2011), as given by Louizos and others (2017)",
+    )
+    for i in range(10)
+}

@@ -18,17 +18,19 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from nanotab import models
 from nanotab.files import PathLike, replacing
-from nanotab.models import NanoTabPFN, PFNConfig, TabPFN3, TabPFN3Config, TiedConfig, TiedModel
 from nanotab.playground import read_playground, read_tensors
 from nanotab.training import Budget, Run
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "weights"
 ARCHITECTURES: dict[str, tuple[type[nn.Module], Any]] = {
-    "nanotabpfn": (NanoTabPFN, PFNConfig),
-    "tabpfn3": (TabPFN3, TabPFN3Config),
-    "tied": (TiedModel, TiedConfig),
+    "nanotabpfn": (models.NanoTabPFN, models.PFNConfig),
+    "tabpfn3": (models.TabPFN3, models.TabPFN3Config),
+    "tied": (models.TiedModel, models.TiedConfig),
+    "dopfn": (models.DoPFN, models.DoPFNConfig),
+    "causal": (models.CausalModel, models.CausalConfig),
 }
 
 

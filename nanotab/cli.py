@@ -4,18 +4,16 @@ Each command imports what it needs when it runs, so that `--help` does not wait 
 """
 
 import argparse
+import secrets
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 
 def pretrain(args: argparse.Namespace) -> int:
     import nanotab
-    from nanotab.datasets import development_suite
     from nanotab.files import check_writable
-    from nanotab.models.calling import predicts_numbers
 
     if args.out:
         check_writable(args.out)
@@ -34,15 +32,33 @@ def pretrain(args: argparse.Namespace) -> int:
         out = args.out.with_stem(f"{args.out.stem}-unfinished") if code and args.out.exists() else args.out
         nanotab.save(run.model, out)
         print(f"Saved {out}")
-    if predicts_numbers(run.model):
-        board = nanotab.scoreboard(
-            {args.recipe: nanotab.NanoTabRegressor(run.model)}, development_suite("regression")
-        )
-    else:
-        board = nanotab.scoreboard({args.recipe: nanotab.NanoTabClassifier(run.model)})
-    for metric in [name for name in ("log_loss", "roc_auc", "r2") if name in board]:
-        print("\n" + nanotab.summarise(board, metric).to_string(float_format="{:.3f}".format))
+    print_scores(args.recipe, run.model)
     return code
+
+
+def print_scores(name: str, model: Any) -> None:
+    import nanotab
+    from nanotab.datasets import development_suite
+    from nanotab.effects import case_studies
+    from nanotab.models.calling import task_of
+    from nanotab.peers import effect_baselines
+
+    if task_of(model) == "effects":
+        ordinary = effect_baselines()["S-learner, forest"]
+        board = case_studies({name: nanotab.NanoTabCausal(model), "ordinary forest": ordinary}, graphs=5)
+        print("\nSquared error under intervention, over the outcome's squared range:")
+        print(
+            board.pivot_table("error", "case", "estimator", sort=False).to_string(
+                float_format="{:.4f}".format
+            )
+        )
+        return
+    if task_of(model) == "regression":
+        board = nanotab.scoreboard({name: nanotab.NanoTabRegressor(model)}, development_suite("regression"))
+    else:
+        board = nanotab.scoreboard({name: nanotab.NanoTabClassifier(model)})
+    for metric in [column for column in ("log_loss", "roc_auc", "r2") if column in board]:
+        print("\n" + nanotab.summarise(board, metric).to_string(float_format="{:.3f}".format))
 
 
 def predict(args: argparse.Namespace) -> int:
@@ -56,10 +72,11 @@ def predict(args: argparse.Namespace) -> int:
         inputs = [Path(path) for path in (args.table, args.new, args.model) if path]
         if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
             raise ValueError(f"--out {args.out} is one of the inputs. Choose another name.")
-    sheet, problem = read_problem(args)
+    problem = read_problem(args)
+    sheet = problem.sheet
     if args.new:
-        sheet = replace(read_sheet(args.new, list(problem.X), args.decimal, args.encoding), like=sheet)
-        queries = tasks.same_columns(sheet, problem)
+        new = read_sheet(args.new, list(problem.X), args.decimal, args.encoding)
+        sheet, queries = tasks.same_columns(new, problem)
     elif len(queries := problem.unlabelled) == 0:
         raise ValueError(
             f"Every row has a {args.target!r}. Empty it where you want a prediction, or give a second file."
@@ -68,7 +85,7 @@ def predict(args: argparse.Namespace) -> int:
     for name, reason in estimator.ignored_columns_.items():
         remark(f"Left out the column {name!r}: {reason}.")
     found = tasks.answers(estimator, queries, args.interval)
-    sheet = tasks.with_answers(sheet, found, fill=None if args.new else args.target)
+    sheet = tasks.with_answers(sheet, found, fill=None if args.new else str(problem.y.name))
     if args.out:
         write_sheet(sheet, out)
         remark(f"Wrote {len(found):,} predictions to {args.out}")
@@ -81,10 +98,20 @@ def predict(args: argparse.Namespace) -> int:
 def evaluate(args: argparse.Namespace) -> int:
     from nanotab import tasks
 
-    _, problem = read_problem(args)
+    problem = read_problem(args)
     scores = tasks.cross_validate(problem, args.folds, **settings(args))
     print(f"Mean +/- standard deviation over {args.folds} folds:")
     print(tasks.mean_and_spread(scores).to_string())
+    return 0
+
+
+def rank(args: argparse.Namespace) -> int:
+    from nanotab.teaching import ranking
+
+    seed = secrets.randbelow(10**6) if args.seed is None else args.seed
+    board = ranking.rank(args.folder, args.seconds, seed)
+    print(f"{args.seconds:g} seconds each, on the splits of --seed {seed}:")
+    print(board.round(3).astype(object).where(board.notna(), "").to_string(index=False))
     return 0
 
 
@@ -96,9 +123,7 @@ def download(args: argparse.Namespace) -> int:
         print(f"{'missing' if error else 'ok':8}{name}", flush=True)
         failed += [name] * bool(error)
     if failed:
-        raise OSError(
-            f"{len(failed)} tables could not be had from OpenML. Run this again when it can be reached."
-        )
+        raise OSError(f"{len(failed)} tables could not be fetched. Run this again when the network is back.")
     print(f"Set the environment variable NANOTAB_DATA to {args.folder.resolve()}")
     return 0
 
@@ -114,17 +139,16 @@ def mcp(args: argparse.Namespace) -> int:
     return 0
 
 
-def read_problem(args: argparse.Namespace) -> tuple[Any, Any]:
-    from nanotab.spreadsheets import as_name, read_sheet
+def read_problem(args: argparse.Namespace) -> Any:
+    from nanotab.spreadsheets import read_sheet
     from nanotab.tasks import pose
 
-    args.target = as_name(args.target)
     sheet = read_sheet(args.table, [args.target], args.decimal, args.encoding)
     problem = pose(sheet, args.target, args.task)
     override = " (--task overrides this)" if args.task == "auto" else ""
     remark(f"Task: {problem.task}; {problem.reason}{override}.")
     remark(f"{len(problem.y):,} labelled rows and {len(problem.unlabelled):,} without a label.")
-    return sheet, problem
+    return problem
 
 
 def settings(args: argparse.Namespace) -> dict[str, Any]:
@@ -147,7 +171,9 @@ def parser() -> argparse.ArgumentParser:
         return sub
 
     sub = command(pretrain, "pretrain a recipe, then score it on real tables")
-    sub.add_argument("recipe", help="classroom, quick, base, regression, tabpfn3 or reference")
+    sub.add_argument(
+        "recipe", help="classroom, quick, base, mini, regression, tabpfn3, dopfn, causal or reference"
+    )
     budget = sub.add_mutually_exclusive_group()
     budget.add_argument("--steps", type=int, help="default: the recipe's own")
     budget.add_argument("--seconds", type=float)
@@ -179,6 +205,13 @@ def parser() -> argparse.ArgumentParser:
         "--interval", type=float, default=0.9, help="its coverage, for regression; default: 0.9"
     )
     evaluating.add_argument("--folds", type=int, default=5)
+
+    sub = command(rank, "pretrain a folder of challenge entries on an equal budget, and rank them")
+    sub.add_argument(
+        "folder", type=Path, help=".py files that define `recipe`; they are run, so read them first"
+    )
+    sub.add_argument("--seconds", type=float, default=30, help="of pretraining for each; default: 30")
+    sub.add_argument("--seed", type=int, help="chooses the splits; default: a fresh one")
 
     command(download, "fetch every data set, for a room without wifi").add_argument("folder", type=Path)
     command(mcp, "serve predictions to an assistant, over the Model Context Protocol")

@@ -34,6 +34,8 @@ def scoreboard(
     rows = []
     for source in cookbook_tables() if tables is None else tables:
         table = load_table(source) if isinstance(source, str) else source
+        if table.task == "effects":
+            raise ValueError(f"{table.name} has a treatment. Score it with nanotab.effects.score_effects.")
         entrants = dict(estimators or {})
         if baseline:
             entrants.setdefault(*next(iter(baselines(table.task).items())))

@@ -30,6 +30,9 @@ def to_csv(sheet: Sheet) -> str:
         """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
         text = column.map(as_text).astype(object)
         risky = text[text.str.match(r"\s*[=+@-].|[\t\r]")].str.strip()
+        risky = risky[~risky.str.fullmatch(r"-[0-9]+([.,][0-9]+)?")]  # the usual case, settled quickly
+        if risky.empty:
+            return text
         risky = risky[words.to_numbers(risky, ".").isna() & words.to_numbers(risky, ",").isna()]
         return text.where(~text.index.isin(risky.index), "'" + text)
 

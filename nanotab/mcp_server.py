@@ -4,7 +4,6 @@ It reads no files and opens no connections: tables arrive in the call.
 """
 
 import json
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -44,10 +43,9 @@ def tabular_predict(
         check_number("adapt_steps", adapt_steps, 0, LIMITS["adapt_steps"], whole=True)
         context = read(context_table, "context_table", [target_column])
         problem = tasks.pose(context, target_column, task_type)
-        new = replace(read(query_table, "query_table", list(problem.X)), like=context)
-        queries = tasks.same_columns(new, problem)
+        _, queries = tasks.same_columns(read(query_table, "query_table", list(problem.X)), problem)
         # Labels go back as they came: the JSON number 1 stays a number, and "1" stays text.
-        originals = {str(label).strip(): label for label in context.written[target_column]}
+        originals = {str(label).strip(): label for label in context.written[problem.y.name]}
         if isinstance(context_table, str):
             originals = {text: number_if_plain(text) for text in originals}
         result = predict(problem, queries, originals, adapt_steps)
@@ -87,11 +85,13 @@ def predict(
         "ignored_columns": estimator.ignored_columns_,
     }
     if problem.task == "regression":
-        bars = estimator.predict_distribution(queries)
+        found = tasks.of_distributions(
+            estimator, queries, lambda b: [b.mean(), b.std(), b.quantiles([0.05, 0.95])]
+        )
         return result | {
-            "predictions": bars.mean().tolist(),
-            "uncertainty": bars.std().tolist(),
-            "intervals_90": bars.quantiles([0.05, 0.95]).tolist(),
+            "predictions": found[:, 0].tolist(),
+            "uncertainty": found[:, 1].tolist(),
+            "intervals_90": found[:, 2:].tolist(),
             "class_probabilities": None,
         }
     labels = [originals[label] for label in estimator.classes_]

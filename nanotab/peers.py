@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
@@ -59,3 +61,49 @@ def baselines(task: str = "classification") -> dict[str, Pipeline]:
     else:
         raise ValueError(f"task must be 'classification' or 'regression', not {task!r}.")
     return {name: prepared(model) for name, model in models.items()}
+
+
+class SLearner(BaseEstimator):
+    """An ordinary regressor with the treatment (0 or 1) as one more column, asked with it off and on."""
+
+    def __init__(self, regressor: BaseEstimator) -> None:
+        self.regressor = regressor
+
+    def fit(self, X: Any, treatment: Any, y: Any) -> "SLearner":
+        self.regressor_ = clone(self.regressor).fit(self.joined(X, np.asarray(treatment)), y)
+        return self
+
+    def predict(self, X: Any, arm: int) -> np.ndarray:
+        return self.regressor_.predict(self.joined(X, arm))
+
+    def effect(self, X: Any) -> np.ndarray:
+        return self.predict(X, 1) - self.predict(X, 0)
+
+    @staticmethod
+    def joined(X: Any, treatment: Any) -> pd.DataFrame:
+        return as_frame(X).rename(columns=str).assign(**{"(treatment)": treatment})
+
+
+class TLearner(SLearner):
+    """An ordinary regressor for each arm. With a `DummyRegressor`, it gives the naive difference of means."""
+
+    def fit(self, X: Any, treatment: Any, y: Any) -> "TLearner":
+        arms = [np.asarray(treatment) == arm for arm in (0, 1)]
+        self.regressors_ = [
+            clone(self.regressor).fit(as_frame(X)[rows], np.asarray(y)[rows]) for rows in arms
+        ]
+        return self
+
+    def predict(self, X: Any, arm: int) -> np.ndarray:
+        return self.regressors_[arm].predict(as_frame(X))
+
+
+def effect_baselines() -> dict[str, SLearner]:
+    # Leaves of five rows, since a forest's noise would count twice in a difference of two predictions.
+    forest = prepared(RandomForestRegressor(min_samples_leaf=5, random_state=0))
+    return {
+        "naive difference": TLearner(DummyRegressor()),
+        "S-learner, forest": SLearner(forest),
+        "T-learner, forest": TLearner(forest),
+        "T-learner, ridge": TLearner(baselines("regression")["ridge"]),
+    }

@@ -1,10 +1,14 @@
 """The named recipes. A shipped checkpoint is made by the recipe of its name, and by nothing else."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
+from typing import Any
 
-from nanotab.models import PFNConfig, TabPFN3Config, TiedConfig
-from nanotab.priors import MessyPrior, MLPPrior
-from nanotab.training import Optimiser, Recipe
+from torch import nn
+
+from nanotab.checkpoints import load
+from nanotab.models import CausalConfig, DoPFNConfig, PFNConfig, TabPFN3Config, TiedConfig
+from nanotab.priors import ConfoundedPrior, GraphPrior, MessyPrior, MLPPrior
+from nanotab.training import Distillation, Optimiser, Recipe, effect_loss
 
 # Prior Labs' cookbook, unchanged: the baseline for everything else.
 REFERENCE = Recipe(
@@ -43,6 +47,20 @@ BASE = Recipe(
     steps=8000,
 )
 
+
+def shipped_base() -> nn.Module:
+    return load("base")
+
+
+MINI = Recipe(
+    "mini",
+    prior=MessyPrior(rows_per_batch=2400, rows=(16, 1000), columns=(1, 80), related_rows=0.4),
+    model=TiedConfig(("neighbours", "ridge"), width=56, side_width=36),
+    optimiser=Optimiser("muon", lr=4e-3, warmup_steps=50, weight_decay=0.03),
+    steps=4500,
+    loss=Distillation(shipped_base),
+)
+
 REGRESSION = replace(
     BASE,
     name="regression",
@@ -69,7 +87,38 @@ TABPFN3 = Recipe(
     steps=7000,
 )
 
-RECIPES = {recipe.name: recipe for recipe in (REFERENCE, CLASSROOM, QUICK, BASE, REGRESSION, TABPFN3)}
+DOPFN = Recipe(
+    "dopfn",
+    prior=GraphPrior(rows_per_batch=1400, rows=(40, 300), columns=(1, 6)),
+    model=DoPFNConfig(blocks=4, width=48, heads=3, hidden=96),
+    optimiser=Optimiser("muon", lr=3e-3, warmup_steps=100, weight_decay=0.02),
+    steps=6000,
+)
+
+
+def causal_from_regression() -> nn.Module:
+    """Reading one arm is plain regression, so that part is the shipped `regression`, and stays so."""
+    regressor: Any = load("regression")
+    model = replace(CausalConfig(**asdict(regressor.config)), neighbourhood=1200)()
+    model.regressor.load_state_dict(regressor.state_dict())
+    model.regressor.requires_grad_(False)  # training it on as well made no effect more accurate
+    return model
+
+
+CAUSAL = Recipe(
+    "causal",
+    prior=ConfoundedPrior(graphs=GraphPrior(rows_per_batch=1200, rows=(100, 600)), graph_share=0.25),
+    model=causal_from_regression,
+    optimiser=Optimiser("muon", lr=5e-3, warmup_steps=20, weight_decay=0.02),
+    steps=2200,
+    loss=effect_loss,
+    mixed_precision=False,
+)
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (REFERENCE, CLASSROOM, QUICK, BASE, MINI, REGRESSION, TABPFN3, DOPFN, CAUSAL)
+}
 
 
 def get_recipe(recipe: str | Recipe) -> Recipe:

@@ -53,14 +53,10 @@ class Sheet:
 
     @cached_property
     def marked_numbers(self) -> tuple[list[str], list[str], list[str]]:
-        """Cells that need a decimal point, those that need a comma, and those that could be either."""
         sample = self.written.head(200_000 // self.written.shape[1] + 1).to_numpy().ravel()
-        text = pd.Series([cell.strip() for cell in pd.unique(sample) if is_text(cell)], dtype=object)
-        text = text[text.str.contains(r"[.,]\d")]
-        point, comma = words.to_numbers(text, "."), words.to_numbers(text, ",")
-        by_point, by_comma = point.notna(), comma.notna()
-        kinds = by_point & ~by_comma, by_comma & ~by_point, by_point & by_comma & (point != comma)
-        return list(text[kinds[0]]), list(text[kinds[1]]), list(text[kinds[2]])
+        return words.marked_numbers(
+            pd.Series([cell.strip() for cell in pd.unique(sample) if is_text(cell)], dtype=object)
+        )
 
     def values(self) -> pd.DataFrame:
         """The cells, with every column of numbers or dates converted. Empty cells are missing."""
@@ -182,7 +178,7 @@ def fit(row: list[Any], names: list[str]) -> tuple[int, int]:
     """How much a row looks like the header: the names it holds, then the cells it fills."""
     cells = [as_name(cell) for cell in row]
     filled = sum(map(bool, cells))
-    return len(set(names) & set(cells)) if filled > 1 or len(names) == 1 else 0, filled
+    return len({*map(as_name, names)} & set(cells)) if filled > 1 or len(names) == 1 else 0, filled
 
 
 def find_header(rows: list[list[Any]], names: list[str]) -> int:

@@ -1,7 +1,8 @@
 """Predicting and evaluating on a user's own table: what the terminal, the MCP server and lesson 12 share."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from nanotab.checks import check_number
 from nanotab.estimators import NanoTabClassifier, NanoTabRegressor
 from nanotab.estimators import text as words
-from nanotab.evaluation import fit_and_score
-from nanotab.peers import baselines
-from nanotab.spreadsheets import Sheet, blank_gaps
+from nanotab.spreadsheets import Sheet, as_name, blank_gaps
 
 TASKS = ("auto", "classification", "regression")
 MOST_NUMBERED_CLASSES = 10
@@ -29,6 +28,7 @@ class Problem:
     task: str
     reason: str
     unlabelled: pd.DataFrame  # the rows whose target is empty, under their row numbers
+    sheet: Sheet
 
     def estimator(self, **settings: Any) -> Any:
         return (NanoTabClassifier if self.task == "classification" else NanoTabRegressor)(**settings)
@@ -37,6 +37,7 @@ class Problem:
 def pose(sheet: Sheet, target: str, task: str = "auto") -> Problem:
     if task not in TASKS:
         raise ValueError(f"The task must be one of {TASKS}, not {task!r}.")
+    target = target if target in sheet.written else as_name(target)  # as a header's names are tidied
     if target not in sheet.written:
         raise ValueError(f"There is no column {target!r}. The columns are {list(sheet.written)[:30]}.")
     X = sheet.values()
@@ -60,7 +61,7 @@ def pose(sheet: Sheet, target: str, task: str = "auto") -> Problem:
         ).transform("first")
     else:
         y = y.astype(float)
-    return Problem(X[known], y, guess, reason, X[~known])
+    return Problem(X[known], y, guess, reason, X[~known], sheet)
 
 
 def guess_task(y: pd.Series, task: str) -> tuple[str, str]:
@@ -82,11 +83,12 @@ def guess_task(y: pd.Series, task: str) -> tuple[str, str]:
     return "regression", f"the target is a number with {n_values} different values"
 
 
-def same_columns(new: Sheet, problem: Problem) -> pd.DataFrame:
-    """The new rows' values in the training columns, matched by name."""
+def same_columns(new: Sheet, problem: Problem) -> tuple[Sheet, pd.DataFrame]:
+    """The new sheet, read as the training one was, and its values under the training columns' names."""
+    new = replace(new, like=problem.sheet)
     if absent := [name for name in problem.X if name not in new.written and not name.startswith("Unnamed: ")]:
         raise ValueError(f"The rows to predict lack the columns {absent[:10]}.")
-    return new.values().reindex(columns=problem.X.columns)
+    return new, new.values().reindex(columns=problem.X.columns)
 
 
 def answers(estimator: Any, X: pd.DataFrame, interval: float = 0.9) -> pd.DataFrame:
@@ -98,12 +100,16 @@ def answers(estimator: Any, X: pd.DataFrame, interval: float = 0.9) -> pd.DataFr
         }
         return pd.DataFrame({"prediction": estimator.classes_[probabilities.argmax(1)], **columns}, X.index)
     check_number("interval", interval, 0.01, 0.999)
-    levels, parts = [(1 - interval) / 2, (1 + interval) / 2], []
-    for start in range(0, len(X), 50_000):  # one pass gives all three, but holds 512 numbers a row
-        bars = estimator.predict_distribution(X.iloc[start : start + 50_000])
-        parts.append(np.column_stack([bars.mean(), bars.quantiles(levels)]))
+    levels = [(1 - interval) / 2, (1 + interval) / 2]
+    found = of_distributions(estimator, X, lambda bars: [bars.mean(), bars.quantiles(levels)])
     percent = f"{100 * interval:g}"
-    return pd.DataFrame(np.vstack(parts), X.index, ["prediction", f"lower_{percent}", f"upper_{percent}"])
+    return pd.DataFrame(found, X.index, ["prediction", f"lower_{percent}", f"upper_{percent}"])
+
+
+def of_distributions(regressor: Any, X: pd.DataFrame, read: Callable[[Any], list[Any]]) -> np.ndarray:
+    """Several summaries from one pass, in parts, since a distribution holds 512 numbers a row."""
+    parts = (X.iloc[start : start + 20_000] for start in range(0, len(X), 20_000))
+    return np.vstack([np.column_stack(read(regressor.predict_distribution(part))) for part in parts])
 
 
 def with_answers(sheet: Sheet, found: pd.DataFrame, fill: str | None = None) -> Sheet:
@@ -119,6 +125,10 @@ def with_answers(sheet: Sheet, found: pd.DataFrame, fill: str | None = None) -> 
 
 def cross_validate(problem: Problem, folds: int = 5, **settings: Any) -> pd.DataFrame:
     """Our estimator and the baselines on the same folds: one row per estimator and fold."""
+    # Here, because importing the baselines would add a quarter of a second to every `predict`.
+    from nanotab.evaluation import fit_and_score
+    from nanotab.peers import baselines
+
     check_number("folds", folds, 2, whole=True)
     X, y, is_classes = problem.X, problem.y, problem.task == "classification"
     if len(y) < 2 * folds:

@@ -2,14 +2,19 @@
 
 import importlib.util
 import json
+import re
+import sys
+import zipfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import pytest
+from conftest import TINY
 
 import nanotab
-from nanotab.teaching import exercise, explore
+from nanotab.teaching import Trainer, exercise, explore, ranking
 from nanotab.teaching.challenge import Challenge
 from nanotab.teaching.uploads import uploaded
 
@@ -25,21 +30,143 @@ def script(path):
 build, start = script("notebooks/build.py"), script("start.py")
 
 
-@pytest.mark.parametrize("lesson", build.SCRIPTS, ids=lambda path: path.stem)
+every_lesson = pytest.mark.parametrize("lesson", build.SCRIPTS, ids=lambda path: path.stem)
+ADDRESS = "https://github.com/OWNER/REPOSITORY"
+
+
+def content(notebook):
+    return [(cell.cell_type, cell.source, cell.metadata) for cell in notebook.cells]
+
+
+def code_of(notebook):
+    return "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+
+
+@every_lesson
 def test_each_notebook_is_its_script_executed(lesson):
-    text = lesson.with_suffix(".ipynb").read_text(encoding="utf-8")
-    committed = build.nbformat.reads(text, as_version=4)
-
-    def content(notebook):
-        return [(cell.cell_type, cell.source, cell.get("attachments")) for cell in notebook.cells]
-
-    assert content(committed) == content(build.from_script(lesson)), "Run python notebooks/build.py"
+    committed = build.nbformat.read(lesson.with_suffix(".ipynb"), as_version=4)
+    assert content(committed) == content(build.from_script(lesson, build.read_address())), (
+        "Run notebooks/build.py"
+    )
     code = [cell for cell in committed.cells if cell.cell_type == "code"]
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     assert "widgets" not in committed.metadata
     outputs = json.dumps([cell.outputs for cell in code])
-    assert "digits-low-high" not in outputs
-    assert "Warning" not in outputs
+    for unwanted in ("digits-low-high", "synthetic-job-training", "Warning", "Not tried", "Not yet"):
+        assert unwanted not in outputs
+
+
+@every_lesson
+def test_figures_have_alt_text_widgets_a_figure_before_them_and_cells_fit_a_projector(lesson):
+    cells = build.nbformat.read(lesson.with_suffix(".ipynb"), as_version=4).cells
+    shown = [[output.get("data", {}) for output in cell.get("outputs", [])] for cell in cells]
+    has_figure = [any("image/png" in data for data in outputs) for outputs in shown]
+    for number, cell in enumerate(cells):
+        assert has_figure[number] == ("alt" in cell.metadata), cell.source
+        assert number == 1 or cell.cell_type == "markdown" or len(cell.source.splitlines()) <= 22, cell.source
+        if "explore(" in cell.source and cell.cell_type == "code":
+            assert any(has_figure[max(number - 4, 0) : number]), cell.source
+
+
+@pytest.mark.parametrize("lesson", filter(build.has_exercises, build.SCRIPTS), ids=lambda path: path.stem)
+def test_exercise_versions_are_current_and_every_check_is_itself_checked(lesson):
+    committed = build.nbformat.read(ROOT / "notebooks/exercises" / f"{lesson.stem}.ipynb", as_version=4)
+    assert content(committed) == content(build.from_script(lesson, build.read_address(), exercises=True))
+    blank, whole = code_of(committed), lesson.read_text(encoding="utf-8")
+    assert "# Solution" not in blank and ".verify(" not in blank
+    assert blank.count("# your ") == whole.count("# Solution\n")
+    for check in re.findall(r"def (check_\w+)", whole):
+        assert f"{check}.verify(" in whole
+        assert blank.count(f"{check}(") == 2  # defined, and called
+
+
+@pytest.mark.parametrize(
+    "lesson", ["02_architecture", "09_adaptation"]
+)  # 09 goes on after its first exercise
+def test_blank_exercises_break_no_later_cell(lesson, capsys):
+    exec(code_of(build.from_script(ROOT / f"notebooks/{lesson}.py", None, exercises=True)), {})
+    plt.close("all")
+    assert "Not tried yet" in capsys.readouterr().out
+
+
+def test_one_address_gives_badges_the_install_line_and_image_links():
+    lesson, readme = ROOT / "notebooks/01_prior.py", (ROOT / "README.md").read_text(encoding="utf-8")
+    title, set_up = (cell.source for cell in build.from_script(lesson, ADDRESS).cells[:2])
+    assert "colab.research.google.com/github/OWNER/REPOSITORY/blob/main/notebooks/01_prior.ipynb" in title
+    assert "(https://raw.githubusercontent.com/OWNER/REPOSITORY/main/visuals/prior.png)" in title
+    assert f'"{ADDRESS}/archive/refs/heads/main.zip"' in set_up and "upload" not in set_up
+    assert build.lesson_table(readme, ADDRESS).count("![Open in Colab]") == len(build.SCRIPTS)
+    assert build.lesson_table(readme, build.read_address()) == readme
+    title, set_up = (cell.source for cell in build.from_script(lesson, None).cells[:2])
+    assert "(data:image/png;base64," in title and "https://" not in title + set_up
+
+
+@pytest.mark.parametrize("upload", ["nanotab-1-py3-none-any (1).whl", "course.zip"])
+def test_on_colab_the_set_up_cell_installs_the_upload_and_only_if_needed(upload, tmp_path, monkeypatch):
+    def choose_file():
+        with zipfile.ZipFile(upload, "w") as archive:
+            for name in ("__MACOSX/x", "course/pyproject.toml", "course/.venv/other/pyproject.toml"):
+                archive.writestr(name, "")
+        return {upload: b""}
+
+    commands, cell = [], build.set_up_cell(None).source
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("subprocess.run", lambda c, **_: commands.append(c) or SimpleNamespace(returncode=0))
+    exec(cell, {})
+    assert not commands
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(RuntimeError, match="wheel or zip"):
+        exec(cell, {})
+    for name in ("google.colab", "google.colab.files"):
+        monkeypatch.setitem(sys.modules, name, SimpleNamespace(upload=choose_file))
+    exec(cell, {})
+    assert commands[0][-1].name in ("nanotab-1-py3-none-any.whl", "course")
+
+
+def test_the_site_has_every_lesson_alt_text_and_no_broken_link(tmp_path):
+    publish = script("notebooks/publish.py")
+    publish.publish(tmp_path)
+    assert len(list(tmp_path.glob("notebooks/*.html"))) == len(build.SCRIPTS)
+    for path in tmp_path.rglob("*.html"):
+        page = publish.BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
+        assert not [image for image in page.select("img") if image["alt"].startswith("No description")]
+        for tag in page.select("a[href], img[src]"):
+            target = (tag.get("href") or tag["src"]).partition("#")[0]
+            assert ":" in target or (path.parent / target).exists(), (path.name, target)
+
+
+def test_entries_are_ranked_on_fresh_splits_and_a_broken_one_stops_nobody(tmp_path):
+    entries = {
+        "tied": "recipe = nanotab.RECIPES['quick']",
+        "plain": "print('hello'); recipe = nanotab.RECIPES['classroom']",
+        "borrowed": "recipe = nanotab.Recipe('x', nanotab.MLPPrior(), nanotab.load('base'))",
+        "crash": "import os; os._exit(1)",
+    }
+    for name, code in entries.items():
+        (tmp_path / f"{name}.py").write_text(f"import nanotab\n{code}")
+    board = ranking.rank(tmp_path, seconds=1, seed=0).set_index("entry")
+    assert set(board["rank"].dropna()) == {1, 2}
+    assert board["nanoTabPFN rank"].dropna().to_dict() == {"plain": 1}
+    assert "pretrained" in board.problem["borrowed"] and "crashed" in board.problem["crash"]
+    assert board.auc["(logistic regression)"] != Challenge(tmp_path).baseline["auc"]
+
+
+def test_a_trainer_can_be_stopped_and_its_run_resumed():
+    trainer = Trainer(lambda steps=10**6: replace(TINY, steps=steps), steps=[5, 10**6])
+    trainer.panel.buttons["Start"].click()
+    trainer.panel.buttons["Stop"].click()
+    trainer.thread.join(60)
+    assert trainer.run.status == "interrupted" and not trainer.panel.buttons["Start"].disabled
+    assert trainer.run.resume(steps=3).status == "finished"
+
+
+def test_with_a_folder_of_wheels_start_never_asks_an_index(tmp_path, monkeypatch):
+    commands = []
+    monkeypatch.setattr(start, "VENV", tmp_path)
+    monkeypatch.setattr(start, "WHEELS", tmp_path)
+    monkeypatch.setattr(start.subprocess, "call", lambda command, **_: commands.append(command))
+    start.set_up()
+    assert ["--no-index" in command for command in commands if "pip" in command] == [True]
 
 
 def test_the_results_page_shows_the_stored_results():
@@ -76,8 +203,7 @@ def test_a_check_never_raises_at_a_learner_but_does_at_a_bad_exercise():
 
 def test_the_challenge_keeps_attempts_and_runs_on_its_stand_in(tmp_path, monkeypatch):
     monkeypatch.delenv("NANOTAB_DATA", raising=False)
-    monkeypatch.setattr("nanotab.teaching.challenge.SPLITS", range(2))
-    challenge = Challenge(tmp_path)
+    challenge = Challenge(tmp_path, range(2))
     assert challenge.table.name == "digits-low-high"
     assert challenge.submit("untrained", nanotab.TiedConfig()()).milestone == "none yet"
     assert challenge.submit("shipped", nanotab.load("base")).solved
@@ -108,6 +234,7 @@ def test_start_knows_where_torch_has_no_build(machine, cause):
 
 def test_a_failed_set_up_points_to_colab_and_is_tried_again(tmp_path, monkeypatch):
     monkeypatch.setattr(start, "VENV", tmp_path)
+    monkeypatch.setattr(start, "WHEELS", tmp_path / "none")
     monkeypatch.setattr(start.subprocess, "call", lambda command, **_: "pip" in command)
     with pytest.raises(SystemExit, match="Colab"):
         start.set_up()

@@ -82,7 +82,11 @@ def send_openml_to(port, monkeypatch):
 @pytest.fixture
 def openml(monkeypatch):
     """A local server in OpenML's place. Returns the list of addresses it was asked for."""
-    replies = openml_replies(made_up_table())
+    replies = openml_replies(made_up_table()) | {
+        "lalonde_psid_sample0.csv": b"age,t,y,y0,y1,ite\n30,1,5,2,5,3\n40,0,1,1,7,6\n",
+        "lalonde_psid_sample1.csv": b"<html>Log in to the hotel's wifi</html>",
+        "ihdp_npci_1.csv": b"1,5,4,3,7" + b",0" * 25,
+    }
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -114,12 +118,16 @@ def test_openml_the_cache_and_a_folder_give_the_same_split_and_scores(openml, mo
 
 def test_download_fills_a_folder_and_names_what_it_could_not_get(openml, monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(datasets, "OPENML", {name: catalogue.OPENML[name] for name in ("sonar", QSAR)})
+    studies = ("lalonde-psid-0", "lalonde-psid-1", "ihdp-0")
+    monkeypatch.setattr(datasets, "STUDIES", {name: catalogue.STUDIES[name] for name in studies})
     assert main(["download", str(tmp_path / "room")]) == 1
-    assert capsys.readouterr().out.split() == ["missing", "sonar", "ok", QSAR]
+    assert capsys.readouterr().out.split()[::2] == ["missing", "ok", "ok", "missing", "ok"]
     monkeypatch.setenv("NANOTAB_OFFLINE", "1")
     monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path / "another laptop"))
     monkeypatch.setenv("NANOTAB_DATA", str(tmp_path / "room"))
     assert len(nanotab.load_table(QSAR).y) == 60
+    assert nanotab.load_table("lalonde-psid-0").effect.tolist() == [3, 6]
+    assert nanotab.load_table("ihdp-0").effect.tolist() == [7 - 3]
 
 
 def test_a_silent_network_is_given_up_on_once(monkeypatch, capsys):

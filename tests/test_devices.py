@@ -47,6 +47,15 @@ def test_loss_and_gradients_match_the_cpu(device, config):
             torch.testing.assert_close(theirs.grad.cpu(), ours.grad, atol=2e-3, rtol=2e-2)
 
 
+@pytest.mark.parametrize("model", ["causal", "dopfn"])
+def test_effects_match_the_cpu(device, model):
+    table = nanotab.ConfoundedPrior(confounding=(0.3, 0.3)).sample(np.random.default_rng(0), 300, 4)
+    fits = [
+        nanotab.NanoTabCausal(model, device=d).fit(table.x, table.treatment, table.y) for d in ("cpu", device)
+    ]
+    np.testing.assert_allclose(*(fit.effect(table.x) / table.y.std() for fit in fits), atol=1e-2)
+
+
 @pytest.mark.parametrize("recipe", ["classroom", "quick", "tabpfn3"])
 def test_a_run_follows_the_cpus_and_moves_to_it_through_a_file(device, recipe, tmp_path):
     settings = {"steps": 8, "progress": False, "checkpoint": tmp_path / "run.safetensors"}

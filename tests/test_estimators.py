@@ -309,7 +309,9 @@ def test_no_bug_a_short_context_does_not_reach_into_the_queries(model):
 @given(st.integers(0, 2**32))
 def test_no_bug_a_drawn_context_has_every_class(seed):
     y = np.r_[np.zeros(3000, int), 1, 1, 2]
-    batch = OwnRows(np.zeros((3003, 1)), y, 3, np.array([False]))(np.random.default_rng(seed))
+    batch = OwnRows(nanotab.Adaptation(), np.zeros((3003, 1)), y, 3, np.array([False]))(
+        np.random.default_rng(seed)
+    )
     assert batch.y_context.unique().tolist() == [0, 1, 2]
 
 

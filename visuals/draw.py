@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import FancyBboxPatch, Rectangle
 
 from nanotab.teaching import plots, stored
+from nanotab.teaching.causes import draw_graph
 from nanotab.teaching.plots import BLUE, GREEN, GREY, ORANGE, PINK, SKY
 
 HERE = Path(__file__).parent
@@ -57,7 +58,12 @@ def grid(ax: Axes, left: float, top: float, colours: list[list[Any]], marks: str
 
 
 def labelled_table(ax: Axes, left: float, top: float, labels: str = "0110??") -> None:
-    tint = {"0": to_rgba(BLUE, 0.5), "1": to_rgba(ORANGE, 0.7), "?": to_rgba(GREY, 0.15)}
+    tint = {
+        "y": to_rgba(BLUE, 0.5),
+        "0": to_rgba(BLUE, 0.5),
+        "1": to_rgba(ORANGE, 0.7),
+        "?": to_rgba(GREY, 0.15),
+    }
     grid(
         ax,
         left,
@@ -201,6 +207,68 @@ def tabpfn3() -> None:
         caption(ax, x, 0.8, title, text)
 
 
+def dopfn() -> None:
+    ax, top = canvas(10, 3), 2.8
+    for left in (0.6, 4.3):
+        labelled_table(ax, left + CELL, top, "yyyy??")
+        arms = "011001"
+        grid(ax, left, top, [[to_rgba(ORANGE, 0.25 + 0.6 * int(arm))] for arm in arms], arms)
+    ax.add_patch(FancyBboxPatch((3.4, 1.15), 3.1, 1.75, "round,pad=0.03", fill=False, ec=GREY, ls="--"))
+    arrow(ax, (4.3, top - 4.5 * CELL), (4.3, top - 0.5 * CELL), -0.5, "black")
+    arrow(ax, (4.3 + 0.5 * CELL, top - 6 * CELL), (4.3 + 4.5 * CELL, top - 6 * CELL), 0.12, "black")
+    heights = np.exp(-(np.linspace(-2, 2.6, 9) ** 2) / 2)
+    ax.bar(7.8 + 0.17 * np.arange(9), 1.1 * heights, 0.15, bottom=1.45, color=BLUE)
+    for x in (2.4, 6.85):
+        arrow(ax, (x, 2), (x + 0.5, 2))
+    for x, title, text in [
+        (1.25, "Mark the treatment", "observed in the context,\nchosen in the queries"),
+        (4.95, "nanoTabPFN's blocks", "attention along rows\nand down columns"),
+        (8.5, "Buckets", "the outcome under\nthe chosen arm"),
+    ]:
+        caption(ax, x, 0.8, title, text)
+
+
+def causal_prior() -> None:
+    ax = canvas(11, 3.1)
+    for left, intervene in ((0.1, False), (5.6, True)):
+        inset = ax.inset_axes((left, 1.0, 2.5, 2.1), transform=ax.transData)
+        draw_graph(inset, "C>T C>Y T>M M>Y T>Y", "CM", intervene)
+        arrow(ax, (left + 2.6, 2.05), (left + 3.1, 2.05))
+        shades = [to_rgba(GREY, 0.4)] * 2 + [to_rgba(ORANGE, 0.6), to_rgba(BLUE, 0.15 if intervene else 0.5)]
+        grid(ax, left + 3.4, 2.5, [shades] * 4, "????" * intervene)
+        for column, name in enumerate("CMTY"):
+            write(ax, left + 3.4 + (column + 0.5) * CELL, 2.65, name)
+    caption(
+        ax,
+        2.5,
+        0.8,
+        "Context: watch a random graph",
+        "every node follows its causes,\nand all that is observed is shown",
+    )
+    caption(
+        ax,
+        8.1,
+        0.8,
+        "Queries: intervene",
+        "C and M are shown as observed. A coin sets T,\nand M and Y are recomputed with the same luck",
+    )
+
+
+def causal() -> None:
+    ax = canvas(11.4, 3)
+    box(ax, 1.1, 1.5, 1.9, 1.4, "Shift\n\ncolumns that respond\nto the treatment", GREEN)
+    box(ax, 4.6, 2.35, 3.2, 0.8, "The tied regressor\non the larger arm's rows", SKY)
+    box(ax, 4.6, 0.65, 3.2, 0.8, "The same regressor\non the smaller arm's rows", SKY)
+    box(ax, 8.1, 1.5, 1.9, 1.4, "Reconcile\n\npull noisy effects\ntowards the usual one", GREEN)
+    box(ax, 10.5, 1.5, 1.5, 1.4, "The outcome's\nbuckets, under\neither arm", GREY)
+    write(ax, 4.7, 1.5, "its guess, as a column", ha="left")
+    for start, end in [
+        ((2.1, 1.8), (2.95, 2.3)), ((2.1, 1.2), (2.95, 0.7)), ((4.6, 1.9), (4.6, 1.1)),
+        ((6.25, 2.3), (7.1, 1.8)), ((6.25, 0.7), (7.1, 1.2)), ((9.1, 1.5), (9.7, 1.5)),
+    ]:  # fmt: skip
+        arrow(ax, start, end)
+
+
 def headline() -> None:
     quick, scores = stored("quick"), stored("classification")
     means = scores[scores.group == "suite"].groupby("estimator").roc_auc.mean()
@@ -232,7 +300,7 @@ def headline() -> None:
 
 if __name__ == "__main__":
     plots.use_style()
-    for draw in (prior, architecture, tied, tabpfn3, headline):
+    for draw in (prior, architecture, tied, tabpfn3, dopfn, causal_prior, causal, headline):
         draw()
         plt.savefig(HERE / f"{draw.__name__}.png", dpi=100)
         plt.close()

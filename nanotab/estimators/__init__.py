@@ -1,6 +1,16 @@
-"""Estimators: pretrained models behind scikit-learn's interface, for tables as people have them."""
+"""Estimators: pretrained models behind scikit-learn's interface. Input is checked here."""
 
+from nanotab.estimators.adaptation import PREDICTLM, Adaptation
+from nanotab.estimators.arms import OverlapWarning
+from nanotab.estimators.causal import NanoTabCausal
 from nanotab.estimators.classifier import NanoTabClassifier
 from nanotab.estimators.regressor import NanoTabRegressor
 
-__all__ = ["NanoTabClassifier", "NanoTabRegressor"]
+__all__ = [
+    "PREDICTLM",
+    "Adaptation",
+    "NanoTabCausal",
+    "NanoTabClassifier",
+    "NanoTabRegressor",
+    "OverlapWarning",
+]

@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share: checking a table, keeping it, and asking the model."""
+"""What the estimators share: checking a table, keeping it, and asking the model."""
 
 import copy
 import os
@@ -17,24 +17,25 @@ from tqdm import tqdm
 
 from nanotab.checkpoints import load, shipped_names
 from nanotab.checks import check_number
-from nanotab.estimators.adaptation import OwnRows, adapt
+from nanotab.estimators.adaptation import Adaptation, OwnRows, adapt
 from nanotab.estimators.context import Context, shipped
 from nanotab.estimators.encoder import TableEncoder, as_frame
 from nanotab.estimators.limits import check_size
 from nanotab.files import PathLike
-from nanotab.models import TiedModel
-from nanotab.models.calling import predicts_numbers
+from nanotab.models.calling import reads_long_tables, task_of
+
+ESTIMATORS = {
+    "classification": "NanoTabClassifier",
+    "regression": "NanoTabRegressor",
+    "effects": "NanoTabCausal",
+}
 
 
 class InContextEstimator(BaseEstimator):
     default_model: ClassVar[str]
-
-    def __init__(
-        self, model: nn.Module | PathLike | None = None, adapt_steps: int = 0, device: str = "cpu"
-    ) -> None:
-        self.model = model
-        self.adapt_steps = adapt_steps
-        self.device = device
+    task: ClassVar[str]  # a key of ESTIMATORS
+    model: nn.Module | PathLike | None
+    device: str
 
     def _check_table(self, X: Any, y: Any) -> tuple[pd.DataFrame, np.ndarray]:
         if y is None:
@@ -52,24 +53,29 @@ class InContextEstimator(BaseEstimator):
             raise ValueError(f"The target is missing (NaN) in {n_missing} of {len(y)} rows. Drop those rows.")
         return frame, np.array(y.tolist()) if y.dtype == object and len(set(map(type, y))) == 1 else y
 
-    def _keep(self, X: Any, frame: pd.DataFrame, y: np.ndarray, n_classes: int | None) -> None:
+    def _keep(
+        self,
+        X: Any,
+        frame: pd.DataFrame,
+        y: np.ndarray,
+        n_classes: int | None = None,
+        treatment: np.ndarray | None = None,
+    ) -> None:
         """Encode the rows and let the model study them. A refusal leaves an earlier fit as it was."""
-        check_number("adapt_steps", self.adapt_steps, 0, whole=True)
         source = self._model_source()
         model = shipped(source) if isinstance(source, str) else source
-        if predicts_numbers(model) != (n_classes is None):
-            other = "NanoTabRegressor" if predicts_numbers(model) else "NanoTabClassifier"
-            raise ValueError(f"That model was pretrained for the other task. Use it with {other}.")
-        check_size(len(frame), frame.shape[1], n_classes or 1, tied=isinstance(model, TiedModel))
+        if task_of(model) != self.task:
+            raise ValueError(
+                f"That model was pretrained for another task. Use it with {ESTIMATORS[task_of(model)]}."
+            )
+        check_size(len(frame), frame.shape[1], n_classes or 1, long=reads_long_tables(model))
 
         encoder = TableEncoder(frame)
         x = encoder(frame)
-        if self.adapt_steps:
-            source = adapt(
-                model, OwnRows(x, y, n_classes, encoder.categorical), self.adapt_steps, self.device
-            )
-        context = Context(source, x, y, n_classes, encoder.categorical, self.device)
-        if not isinstance(model, TiedModel):  # find out now if it has too few outputs
+        if (adapted := self._adapted(model, x, y, n_classes, encoder.categorical)) is not None:
+            source = adapted
+        context = Context(source, x, y, n_classes, encoder.categorical, self.device, treatment)
+        if not reads_long_tables(model):  # find out now if it has too few outputs
             context.logits(x[:1])
         validate_data(self, X, skip_check_array=True)  # records the columns' names and number
         self.encoder_, self.context_, self.ignored_columns_ = encoder, context, encoder.ignored
@@ -84,21 +90,23 @@ class InContextEstimator(BaseEstimator):
             f"model must be a module (such as run.model), a shipped name or a path, not {model!r}."
         )
 
-    def _ask(self, X: Any, reduce: Callable[[Tensor], Tensor]) -> np.ndarray:
-        """`reduce(logits)` for every row of X, a chunk at a time so that memory stays flat."""
+    def _adapted(self, model: nn.Module, *table: Any) -> nn.Module | None:
+        return None
+
+    def _check_queries(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
         frame = as_frame(X)
         validate_data(self, X, skip_check_array=True, reset=False)
         names = self.encoder_.names  # scikit-learn checks only names that are text
         if isinstance(X, pd.DataFrame) and list(X.columns) != names and set(X.columns) == set(names):
             raise ValueError("The columns must be in the same order as they were in fit.")
+        return frame
+
+    def _ask(self, X: Any, reduce: Callable[[Tensor], Tensor]) -> np.ndarray:
+        """`reduce(logits)` for every row of X, a chunk at a time so that memory stays flat."""
+        frame = self._check_queries(X)
         context = self.context_
-        # Numbers that one query occupies inside the model, roughly.
-        if isinstance(context.model, TiedModel):
-            size = 10 * context.memory.mean_cell.shape[1] + 50 * (context.n_classes or 50)
-        else:
-            size = 300 * context.x.shape[1]
-        at_once = min(max(12_000_000 // size, 16), 16_384)  # CUDA's attention fails past 65,535
+        at_once = context.queries_at_once
         starts = tqdm(range(0, len(frame), at_once), "predicting", delay=3, leave=False, ascii=True)
         parts = [reduce(context.logits(self.encoder_(frame.iloc[i : i + at_once]))) for i in starts]
         return torch.cat(parts).numpy()
@@ -110,3 +118,27 @@ class InContextEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
+
+
+class AdaptableEstimator(InContextEstimator):
+    """One whose labels can all be seen, so that it can practise on its own rows."""
+
+    def __init__(
+        self,
+        model: nn.Module | PathLike | None = None,
+        adapt_steps: int = 0,
+        device: str = "cpu",
+        adaptation: Adaptation | None = None,
+    ) -> None:
+        self.model = model
+        self.adapt_steps = adapt_steps
+        self.device = device
+        self.adaptation = adaptation
+
+    def _adapted(self, model: nn.Module, *table: Any) -> nn.Module | None:
+        check_number("adapt_steps", self.adapt_steps, 0, whole=True)
+        if not isinstance(self.adaptation, Adaptation | None):
+            raise TypeError(f"adaptation must be a nanotab.Adaptation, not {self.adaptation!r}.")
+        if not self.adapt_steps:
+            return None
+        return adapt(model, OwnRows(self.adaptation or Adaptation(), *table), self.adapt_steps, self.device)

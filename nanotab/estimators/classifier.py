@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from nanotab.estimators.base import InContextEstimator
+from nanotab.estimators.base import AdaptableEstimator
 
 
-class NanoTabClassifier(ClassifierMixin, InContextEstimator):
+class NanoTabClassifier(ClassifierMixin, AdaptableEstimator):
     """Predicts classes in context: `fit` shows the model your rows, and takes no gradient step.
 
     Parameters
@@ -17,12 +17,14 @@ class NanoTabClassifier(ClassifierMixin, InContextEstimator):
     model : a module, a shipped name or a checkpoint's path. None is the shipped "base".
     adapt_steps : steps of test-time training on a copy of the model. 0 is zero-shot.
     device : "cpu", "cuda" or "mps".
+    adaptation : how those steps are taken, if not by `Adaptation()`.
 
     After `fit`, `classes_` has the labels in the order of `predict_proba`'s columns, and
     `ignored_columns_` names each column that was left out, with the reason.
     """
 
     default_model = "base"
+    task = "classification"
 
     def fit(self, X: Any, y: Any) -> "NanoTabClassifier":
         frame, y = self._check_table(X, y)

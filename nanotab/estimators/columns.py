@@ -94,7 +94,8 @@ def understand(column: pd.Series) -> Reader:
             return Ignored("empty")
         if words.looks_like_dates(text[valued]):
             return Dates(words.is_day_first(text, column.name))
-        decimal = "," if words.decimal_evidence(text) < 0 else "."
+        point, comma, _ = words.marked_numbers(text)
+        decimal = "," if len(comma) > len(point) else "."
         numbers = words.to_numbers(text, decimal)
         is_stray = (valued & numbers.isna()).to_numpy()
         # A few words among many different numbers ("<5", "pending") are gaps, not categories.

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from nanotab.checkpoints import load
 from nanotab.devices import pick_device
-from nanotab.models import TiedModel
-from nanotab.models.calling import accepted, leading_logits, query_logits
+from nanotab.models.blocks import Digest
+from nanotab.models.calling import accepted, leading_logits, query_logits, reads_long_tables
+from nanotab.models.cells import MOST_LEVELS
 
 # Up to here double precision costs little, and a row gets the same answer alone or in company
 # to twelve digits rather than six.
@@ -37,7 +39,9 @@ class Context:
         n_classes: int | None,
         categorical: np.ndarray,
         device: str,
+        treatment: np.ndarray | None = None,
     ) -> None:
+        self.treatment: Any = treatment
         self.source, self.n_classes, self.categorical = model, n_classes, categorical
         self.device = str(pick_device(device))
         self.can_cache = isinstance(model, str) or hasattr(model, "study")
@@ -58,32 +62,62 @@ class Context:
     def memory(self) -> Any:
         if not self.can_cache:
             return None
-        hints = accepted(
-            self.model.study, n_classes=self.n_classes, categorical=self.tensor(self.categorical)
+        x, y, hints = (
+            self.tensor(self.x)[None],
+            self.tensor(self.y)[None],
+            accepted(self.model.study, **self.hints()),
         )
-        x, y = self.tensor(self.x)[None], self.tensor(self.y)[None]
-        if len(self.x) < MANY_ROWS or not isinstance(self.model, TiedModel):
+        if len(self.x) < MANY_ROWS or not reads_long_tables(self.model):
             return self.model.study(x, y, **hints)
-        model: Any = copy.deepcopy(self.model)  # the shared model must not carry our hooks
-        with tqdm(desc="studying", total=len(model.blocks), delay=3, leave=False, ascii=True) as bar:
-            for block in model.blocks:
-                block.digest.register_forward_hook(lambda module, inputs, output: (bar.update(), output)[1])
+        model = copy.deepcopy(self.model)  # the shared model must not carry our hooks
+        total = len(getattr(model, "blocks", ())) or None
+        with tqdm(desc="studying", total=total, unit="block", delay=3, leave=False, ascii=True) as bar:
+            for digest in (module for module in model.modules() if isinstance(module, Digest)):
+                digest.register_forward_hook(lambda module, inputs, output: (bar.update(), output)[1])
             return model.study(x, y, **hints)
+
+    @property
+    def queries_at_once(self) -> int:
+        size = 300 * self.x.shape[1]  # numbers that one query occupies inside the model, roughly
+        if reads_long_tables(self.model):
+            size = 10 * (self.x.shape[1] + MOST_LEVELS * self.categorical.any()) + 50 * (self.n_classes or 50)
+        size *= 1 if self.treatment is None else 2
+        return min(max(12_000_000 // size, 16), 16_384)  # CUDA's attention fails past 65,535
+
+    def only(self, rows: np.ndarray) -> "Context":
+        """The same model, shown only some of the rows."""
+        treatment = None if self.treatment is None else self.treatment[rows]
+        return Context(
+            self.source, self.x[rows], self.y[rows], self.n_classes, self.categorical, self.device, treatment
+        )
+
+    def hints(self) -> dict[str, Any]:
+        hints = {"n_classes": self.n_classes, "categorical": self.tensor(self.categorical)}
+        return hints if self.treatment is None else hints | {"treatment": self.tensor(self.treatment)[None]}
 
     @torch.no_grad()
     def logits(self, x_query: np.ndarray) -> Tensor:
-        """(queries, columns) -> (queries, outputs), on the CPU in float64."""
+        """(queries, columns) -> (queries, outputs), or (queries, arms, outputs). On the CPU, in float64."""
         queries = self.tensor(x_query)[None]
         if self.can_cache:
             logits = leading_logits(self.model.answer(self.memory, queries), self.n_classes)
         else:
-            x = torch.cat([self.tensor(self.x)[None], queries], dim=1)
-            logits = query_logits(
-                self.model, x, self.tensor(self.y)[None], self.n_classes, self.tensor(self.categorical)
-            )
+            logits = self.without_cache(queries)
         if not logits.isfinite().all():
             raise FloatingPointError("The model returned logits that are not finite. Check its weights.")
         return logits[0].cpu().double()
+
+    def without_cache(self, queries: Tensor) -> Tensor:
+        """For a learner's own module, which has only `forward`."""
+        x, y, hints = (
+            torch.cat([self.tensor(self.x)[None], queries], 1),
+            self.tensor(self.y)[None],
+            self.hints(),
+        )
+        if self.treatment is None:
+            return query_logits(self.model, x, y, **hints)
+        arms = [F.pad(hints["treatment"], (0, queries.shape[1]), value=arm) for arm in (0, 1)]
+        return torch.stack([query_logits(self.model, x, y, **hints | {"treatment": arm}) for arm in arms], 2)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=self.dtype if array.dtype.kind == "f" else None, device=self.device)

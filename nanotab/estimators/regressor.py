@@ -8,11 +8,11 @@ import torch
 from sklearn.base import RegressorMixin
 from torch import Tensor
 
-from nanotab.estimators.base import InContextEstimator
+from nanotab.estimators.base import AdaptableEstimator
 from nanotab.models import BarDistribution
 
 
-class NanoTabRegressor(RegressorMixin, InContextEstimator):
+class NanoTabRegressor(RegressorMixin, AdaptableEstimator):
     """Predicts a number in context: `fit` shows the model your rows, and takes no gradient step.
 
     Parameters
@@ -20,14 +20,16 @@ class NanoTabRegressor(RegressorMixin, InContextEstimator):
     model : a module, a shipped name or a checkpoint's path. None is the shipped "regression".
     adapt_steps : steps of test-time training on a copy of the model. 0 is zero-shot.
     device : "cpu", "cuda" or "mps".
+    adaptation : how those steps are taken, if not by `Adaptation()`.
     """
 
     default_model = "regression"
+    task = "regression"
 
     def fit(self, X: Any, y: Any) -> "NanoTabRegressor":
         frame, y = self._check_table(X, y)
         z, centre, scale = standardise_labels(y)
-        self._keep(X, frame, z, n_classes=None)
+        self._keep(X, frame, z)
         self.edges_ = centre + scale * pinch(self.context_.model.edges.cpu().double().numpy(), z)
         return self
 
@@ -37,11 +39,7 @@ class NanoTabRegressor(RegressorMixin, InContextEstimator):
 
     def predict_quantiles(self, X: Any, quantiles: Sequence[float] = (0.05, 0.5, 0.95)) -> np.ndarray:
         """(rows, quantiles). [0.05, 0.95] bounds a 90% interval."""
-        levels = np.array(quantiles, dtype=float, ndmin=1)
-        if levels.ndim != 1 or not levels.size or not ((levels > 0) & (levels < 1)).all():
-            raise ValueError(
-                f"quantiles must lie strictly between 0 and 1, as in [0.05, 0.95], not {quantiles!r}."
-            )
+        levels = quantile_levels(quantiles)
         return self._ask(X, lambda logits: self._bars(logits).quantiles(levels))
 
     def predict_distribution(self, X: Any) -> BarDistribution:
@@ -50,6 +48,15 @@ class NanoTabRegressor(RegressorMixin, InContextEstimator):
 
     def _bars(self, logits: Tensor) -> BarDistribution:
         return BarDistribution(logits, torch.tensor(self.edges_))
+
+
+def quantile_levels(quantiles: Sequence[float]) -> np.ndarray:
+    levels = np.array(quantiles, dtype=float, ndmin=1)
+    if levels.ndim != 1 or not levels.size or not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(
+            f"quantiles must lie strictly between 0 and 1, as in [0.05, 0.95], not {quantiles!r}."
+        )
+    return levels
 
 
 def pinch(edges: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -64,10 +64,17 @@ def to_numbers(text: pd.Series, decimal: str = ".") -> pd.Series:
     return numbers.where(~is_percent, numbers / 100)
 
 
-def decimal_evidence(text: pd.Series) -> int:
-    """Above 0 if more values read as numbers with a decimal point, below 0 if with a comma."""
-    marked = text[text.str.contains(r"[.,]\d")]
-    return int(to_numbers(marked, ".").count() - to_numbers(marked, ",").count()) if len(marked) else 0
+def marked_numbers(text: pd.Series) -> tuple[list[str], list[str], list[str]]:
+    """Values that need a decimal point, those that need a comma, and those that could be either."""
+    text = text[text.str.contains(r"[.,]\d")]
+    if text.empty:
+        return [], [], []
+    # Only the pattern of digits and marks matters, and a long table has few of those.
+    position, patterns = pd.factorize(text.str.translate(str.maketrans("23456789", "11111111")))
+    point, comma = (to_numbers(pd.Series(patterns, dtype=object), mark).to_numpy()[position] for mark in ".,")
+    by_point, by_comma = ~np.isnan(point), ~np.isnan(comma)
+    doubtful = by_point & by_comma & (point != comma)
+    return list(text[by_point & ~by_comma]), list(text[by_comma & ~by_point]), list(text[doubtful])
 
 
 def looks_like_dates(text: pd.Series) -> bool:

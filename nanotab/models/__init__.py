@@ -1,12 +1,18 @@
 """Models: `nn.Module`s that map a table and its context labels to logits for the queries."""
 
 from nanotab.models.bars import BarDistribution
+from nanotab.models.causal import CausalConfig, CausalModel
+from nanotab.models.dopfn import DoPFN, DoPFNConfig
 from nanotab.models.nanotabpfn import NanoTabPFN, PFNConfig
 from nanotab.models.tabpfn3 import TabPFN3, TabPFN3Config
 from nanotab.models.tied import TiedConfig, TiedModel
 
 __all__ = [
     "BarDistribution",
+    "CausalConfig",
+    "CausalModel",
+    "DoPFN",
+    "DoPFNConfig",
     "NanoTabPFN",
     "PFNConfig",
     "TabPFN3",

@@ -74,6 +74,11 @@ class BarDistribution:
         part = torch.where(last, 2 * ndtr((y - self.edges[-2]) / right) - 1, part)
         return self._mass_below().gather(-1, bucket) + self.probabilities.gather(-1, bucket) * part
 
+    def mass_in(self, edges: Tensor) -> Tensor:
+        """The probability of each bucket between other `edges`. The outer two are open-ended."""
+        below = F.pad(F.pad(self.cdf(edges[1:-1]), (1, 0)), (0, 1), value=1)
+        return below.diff().clamp_min(0)
+
     def quantiles(self, levels: object) -> Tensor:
         """The inverse of `cdf`: (Q, P)."""
         levels, below = self._for_each_row(levels), self._mass_below()

@@ -191,7 +191,7 @@ class Digest(nn.Module):
     def forward(self, rows: Tensor, read: Tensor, advice: Tensor) -> Tensor:
         def for_some(rows: Tensor, read: Tensor) -> Tensor:
             inputs = torch.cat([norm(rows), 2 * read], -1)
-            hidden = self.own(inputs) + (self.others(inputs.mean(2, keepdim=True)) + advice)
+            hidden = self.own(inputs).add_(self.others(inputs.mean(2, keepdim=True)) + advice)
             gate, value = hidden.chunk(2, -1)
             return rows + self.out(F.silu(gate) * value)
 

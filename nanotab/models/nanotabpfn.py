@@ -186,16 +186,24 @@ class NanoTabPFN(nn.Module):
         scaler = Scaler.fit(x_context, self.config.epsilon)
         known, unknown = self.embed_labels(y_context)
         cells = torch.cat([self.feature_encoder(scaler(x_context)), known], dim=2)
-        contexts = []
-        for block in self.blocks():
-            contexts.append(block.mix_columns(cells))
-            cells = block.think(block.mix_rows(contexts[-1], contexts[-1]))
-        return Memory(scaler, unknown, contexts)
+        return Memory(scaler, unknown, self.remember(cells))
 
     def answer(self, memory: Memory, x_query: Tensor) -> Tensor:
         labels = memory.unknown.expand(-1, x_query.shape[1], -1, -1)
         cells = torch.cat([self.feature_encoder(memory.scaler(x_query)), labels], dim=2)
-        for block, context in zip(self.blocks(), memory.contexts, strict=True):
+        return self.consult(cells, memory.contexts)
+
+    def remember(self, cells: Tensor) -> list[Tensor]:
+        """The context's cells as each block's queries will meet them."""
+        *earlier, last = self.blocks()
+        contexts = []
+        for block in earlier:
+            contexts.append(block.mix_columns(cells))
+            cells = block.think(block.mix_rows(contexts[-1], contexts[-1]))
+        return [*contexts, last.mix_columns(cells)]  # nobody reads the context after that
+
+    def consult(self, cells: Tensor, contexts: list[Tensor]) -> Tensor:
+        for block, context in zip(self.blocks(), contexts, strict=True):
             cells = block.think(block.mix_rows(block.mix_columns(cells), context))
         return self.decoder(cells[:, :, -1])
 

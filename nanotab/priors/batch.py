@@ -5,6 +5,7 @@ Axes: B tables, R rows (the first `n_context` are the context, the rest are quer
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +27,10 @@ class Batch:
     n_context: int
     n_classes: int | None
     categorical: Tensor | None  # (B, C); True where a column holds category codes
+    # Causal priors only. No model is shown the last two; a loss may use them.
+    treatment: Tensor | None  # (B, R), 0 or 1: as observed in the context, as set in the queries
+    outcomes: Tensor | None  # (B, R, 2): each row's label under either arm
+    responds: Tensor | None  # (B, C); True where a column descends from the treatment
 
     def __init__(
         self,
@@ -34,15 +39,21 @@ class Batch:
         n_context: int,
         n_classes: int | None = None,
         categorical: Array | None = None,
+        treatment: Array | None = None,
+        outcomes: Array | None = None,
+        responds: Array | None = None,
     ) -> None:
         self.x, self.y = torch.as_tensor(x, dtype=torch.float32), torch.as_tensor(y)
         self.n_context, self.n_classes = int(n_context), n_classes
-        self.categorical = None if categorical is None else torch.as_tensor(categorical, dtype=torch.bool)
+        self.categorical, self.responds = optional(categorical, torch.bool), optional(responds, torch.bool)
+        self.treatment, self.outcomes = optional(treatment, torch.long), optional(outcomes, torch.float32)
         if self.x.ndim != 3 or self.y.shape != self.x.shape[:2]:
             raise ValueError(
                 "A batch needs x of shape (tables, rows, columns) and y of shape (tables, rows), "
                 f"not {tuple(self.x.shape)} and {tuple(self.y.shape)}."
             )
+        if self.treatment is not None and self.treatment.shape != self.y.shape:
+            raise ValueError(f"treatment needs y's shape, (tables, rows), not {tuple(self.treatment.shape)}.")
         if not 0 < self.n_context < self.x.shape[1]:
             raise ValueError(
                 f"n_context={self.n_context} must leave at least one context row and one query "
@@ -68,8 +79,12 @@ class Batch:
         return self.y[:, self.n_context :]
 
     def to(self, device: torch.device | str) -> "Batch":
-        categorical = None if self.categorical is None else self.categorical.to(device)
-        return replace(self, x=self.x.to(device), y=self.y.to(device), categorical=categorical)
+        moved: dict[str, Any] = {name: t.to(device) for name, t in vars(self).items() if torch.is_tensor(t)}
+        return replace(self, **moved)
+
+
+def optional(values: Array | None, dtype: torch.dtype) -> Tensor | None:
+    return None if values is None else torch.as_tensor(values, dtype=dtype)
 
 
 # A prior turns a random generator into a batch. Ours are frozen configs that can be called;

@@ -5,7 +5,8 @@ Nothing else in the package imports this one, so `import nanotab` needs no Jupyt
 
 from nanotab.teaching import plots
 from nanotab.teaching.exercises import exercise
-from nanotab.teaching.notebook import LiveCurves, explore, set_up, show_source
+from nanotab.teaching.notebook import LiveCurves, set_up, show_source
 from nanotab.teaching.results import stored
+from nanotab.teaching.widgets import Trainer, explore
 
-__all__ = ["LiveCurves", "exercise", "explore", "plots", "set_up", "show_source", "stored"]
+__all__ = ["LiveCurves", "Trainer", "exercise", "explore", "plots", "set_up", "show_source", "stored"]

@@ -28,13 +28,14 @@ ALLOWED_LOSS = 0.01  # in mean AUC, on the other three tables
 class Challenge:
     """Attempts are kept in a CSV file in `folder`, so that they outlast the kernel."""
 
-    def __init__(self, folder: PathLike = ".") -> None:
+    def __init__(self, folder: PathLike = ".", splits: range = SPLITS) -> None:
+        self.splits = splits
         *self.others, self.table = cookbook_tables()
         self.path = Path(folder) / f"attempts-{self.table.name}.csv"
         self.baseline = self.score(baselines()["logistic regression"])
 
     def score(self, estimator: Any) -> dict[str, float]:
-        on_table = scoreboard({"it": estimator}, [self.table], seeds=SPLITS, baseline=False).roc_auc
+        on_table = scoreboard({"it": estimator}, [self.table], seeds=self.splits, baseline=False).roc_auc
         on_others = scoreboard({"it": estimator}, self.others, baseline=False).roc_auc
         return {"auc": on_table.mean(), "spread": on_table.std(), "other tables": on_others.mean()}
 
@@ -50,17 +51,19 @@ class Challenge:
             else pd.DataFrame()
         )
 
-    def submit(self, name: str, model: nn.Module) -> pd.Series:
-        """Score a model, and add it to the attempts."""
+    def judge(self, model: nn.Module) -> dict[str, Any]:
         scores = self.score(NanoTabClassifier(model))
         reached = [milestone for milestone, auc in self.milestones.items() if scores["auc"] > auc]
         stays_strong = scores["other tables"] >= self.baseline["other tables"] - ALLOWED_LOSS
-        attempt = {
-            "name": name,
+        return {
             **{key: round(value, 4) for key, value in scores.items()},
             "milestone": reached[-1] if reached else "none yet",
-            "solved": len(reached) == len(MILESTONES) and stays_strong,
+            "solved": bool(len(reached) == len(MILESTONES) and stays_strong),
         }
+
+    def submit(self, name: str, model: nn.Module) -> pd.Series:
+        """Score a model, and add it to the attempts."""
+        attempt = {"name": name, **self.judge(model)}
         attempts = pd.concat([self.attempts, pd.DataFrame([attempt])]).drop_duplicates(["name", "auc"])
         with replacing(self.path) as scratch:
             attempts.to_csv(scratch, index=False)

@@ -89,14 +89,19 @@ def heatmap(ax: Axes, values: Any, title: str, xlabel: str, ylabel: str, signed:
         axis.set_major_locator(MaxNLocator(7, integer=True))
 
 
+def loss_curve(ax: Axes, losses: Any) -> None:
+    loss = pd.Series(list(losses), range(1, len(losses) + 1), dtype=float)
+    ax.plot(loss, color=SKY, alpha=0.35, linewidth=0.6, label="each step")
+    ax.plot(loss.rolling(50, min_periods=1).mean(), label="mean of last 50")
+    ax.set(xlabel="step", ylabel="loss (nats)", title="Synthetic tables")
+    ax.legend(loc="upper right")
+
+
 def curves(history: pd.DataFrame) -> None:
     """A run's loss and, if it was scored, its AUC on real tables."""
     scored = [name for name in history if name.startswith("auc ") and name != "auc mean"]
     axes = panels(1 + bool(scored), size=(4.8, 3))
-    axes[0].plot(history.step, history.loss, color=SKY, alpha=0.35, linewidth=0.6, label="each step")
-    axes[0].plot(history.step, history.loss.rolling(50, min_periods=1).mean(), label="mean of last 50")
-    axes[0].set(xlabel="step", ylabel="loss (nats)", title="Synthetic tables")
-    axes[0].legend()
+    loss_curve(axes[0], history.loss)
     if scored:
         for name, marker in zip(scored, MARKERS, strict=False):
             known = history.dropna(subset=name)

@@ -1,12 +1,14 @@
 """What pretraining minimises: the model's surprise at the queries' true labels."""
 
 from collections.abc import Callable
+from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nanotab.models.bars import BarDistribution
-from nanotab.models.calling import predicts_numbers, query_logits
+from nanotab.models.calling import predicts_numbers, query_logits, task_of
 from nanotab.models.scaling import standardise_target
 from nanotab.priors.batch import Batch
 
@@ -15,14 +17,46 @@ Loss = Callable[[nn.Module, Batch], Tensor]
 
 def query_loss(model: nn.Module, batch: Batch) -> Tensor:
     """The mean negative log-likelihood of the queries' labels, in nats."""
+    return surprise(model, batch_logits(model, batch), batch)
+
+
+def batch_logits(model: nn.Module, batch: Batch) -> Tensor:
     if predicts_numbers(model) != (batch.n_classes is None):
         raise ValueError(
             "The prior and the model disagree on the task. Whole-number labels need a classifier, "
             "and fractional labels need a model built with regression=True."
         )
-    logits = query_logits(model, batch.x, batch.y_context, batch.n_classes, batch.categorical)
+    if batch.treatment is None and task_of(model) == "effects":
+        raise ValueError("This model needs a treatment, which the prior does not give. Try GraphPrior().")
+    hints = {"n_classes": batch.n_classes, "categorical": batch.categorical, "treatment": batch.treatment}
+    return query_logits(model, batch.x, batch.y_context, **hints)
+
+
+def surprise(model: nn.Module, logits: Tensor, batch: Batch) -> Tensor:
     if batch.n_classes is not None:
         return F.cross_entropy(logits.flatten(0, 1), batch.y_query.flatten())
     # Far out in a half-normal tail, one label would outweigh all the others.
     target = standardise_target(batch.y_query, batch.y_context).clamp(-20, 20)
     return -BarDistribution(logits.float(), model.get_buffer("edges")).log_density(target[..., None]).mean()
+
+
+def effect_loss(model: Any, batch: Batch) -> Tensor:
+    """For `CausalModel`: its surprise under both arms, its error in the effect, and in which columns respond.
+
+    Surprise alone cares little for the effect, which is small beside the noise in most tables.
+    """
+    if batch.treatment is None or batch.outcomes is None:
+        raise ValueError(
+            "effect_loss needs a prior that gives a treatment and both outcomes. Try GraphPrior()."
+        )
+    n = batch.n_context
+    memory = model.study(batch.x[:, :n], batch.y_context, batch.treatment[:, :n], batch.categorical)
+    bars = BarDistribution(model.answer(memory, batch.x[:, n:]), model.edges)  # (B, Q, 2) of them
+    outcomes = batch.outcomes[:, n:]
+    target = standardise_target(outcomes.flatten(1), batch.y_context).view_as(outcomes).clamp(-20, 20)
+    error = (bars.mean() - target).diff().square().mean((1, 2))  # (B,)
+    loss = -bars.log_density(target[..., None]).mean() / 4 + (error + 1e-4).sqrt().mean()
+    if batch.responds is None:
+        return loss
+    logits = torch.stack([study.shift.logit for study in memory])  # (B, C)
+    return loss + F.binary_cross_entropy_with_logits(logits, batch.responds.to(logits.dtype))

@@ -9,12 +9,12 @@ from torch import nn
 from nanotab.checks import check_number
 from nanotab.training.muon import Muon
 
-KINDS = ("schedulefree", "adamw", "muon")
+KINDS = ("schedulefree", "adam", "adamw", "muon")
 
 
 @dataclass(frozen=True)
 class Optimiser:
-    """`schedulefree` averages its weights instead of decaying its rate; the others follow a cosine."""
+    """`adamw` and `muon` follow a cosine. `adam` keeps its rate, and `schedulefree` averages its weights."""
 
     kind: str = "schedulefree"
     lr: float = 4e-3
@@ -38,6 +38,8 @@ class Optimiser:
             optimiser = AdamWScheduleFree(weights, self.lr, weight_decay=self.weight_decay)
             optimiser.train()
             return [optimiser]
+        if self.kind == "adam":
+            return [torch.optim.Adam(weights, self.lr, weight_decay=self.weight_decay, fused=True)]
         # Muon takes the real matrices. Biases, gains and thin layers have too few directions.
         matrices = [w for w in weights if self.kind == "muon" and w.ndim == 2 and min(w.shape) >= 8]
         rest = [w for w in weights if not any(w is matrix for matrix in matrices)]
@@ -53,5 +55,5 @@ class Optimiser:
     def rate(self, steps_taken: int, progress: float) -> float:
         """The learning rate after `steps_taken` steps of a budget that is `progress` spent."""
         warmth = min(1.0, (steps_taken + 1) / max(self.warmup_steps, 1))
-        decay = 1.0 if self.kind == "schedulefree" else (1 + math.cos(math.pi * progress)) / 2
+        decay = (1 + math.cos(math.pi * progress)) / 2 if self.kind in ("adamw", "muon") else 1.0
         return self.lr * warmth * decay

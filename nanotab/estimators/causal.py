@@ -1,0 +1,167 @@
+"""`NanoTabCausal`: what each row's outcome would be under either arm of a treatment."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+from torch import Tensor, nn
+
+from nanotab.checks import check_number
+from nanotab.estimators.arms import OverlapWarning, halves, overlap, read_arms
+from nanotab.estimators.base import InContextEstimator
+from nanotab.estimators.context import Context
+from nanotab.estimators.regressor import pinch, quantile_levels, standardise_labels
+from nanotab.files import PathLike
+from nanotab.models import BarDistribution
+
+GOOD_OVERLAP = 0.9
+
+
+class NanoTabCausal(InContextEstimator):
+    """Estimates the effect of a two-armed treatment from rows that were only observed.
+
+    The answer is causal only if X holds every common cause of treatment and outcome, and rows of
+    every kind occur in both arms. No data can confirm the first; `overlap_` measures the second.
+
+    Parameters
+    ----------
+    model : a module, a shipped name or a checkpoint's path. None is the shipped "causal".
+    control : the control arm's label. None takes a word such as "control", "placebo" or "no",
+        and otherwise the label that sorts first.
+    device : "cpu", "cuda" or "mps".
+
+    After `fit`, `arms_` is [control, treated], and an effect is the second's outcome minus the first's.
+    """
+
+    default_model = "causal"
+    task = "effects"
+
+    def __init__(
+        self, model: nn.Module | PathLike | None = None, control: Any = None, device: str = "cpu"
+    ) -> None:
+        self.model = model
+        self.control = control
+        self.device = device
+
+    def fit(self, X: Any, treatment: Any, y: Any) -> "NanoTabCausal":
+        frame, y = self._check_table(X, y)
+        arms, treated = read_arms(treatment, len(frame), self.control)
+        refuse_copies(frame, treated, y)
+        y, event = as_number(y)
+        z, centre, scale = standardise_labels(y)
+        self._keep(X, frame, z, treatment=treated)
+        self.arms_, self.event_ = arms, event
+        self._units, self._values = (centre, scale), np.unique(y.astype(float))[:3]
+        self.overlap_ = overlap(self.context_.x, treated, self.context_.categorical)
+        if self.overlap_ < GOOD_OVERLAP:
+            warnings.warn(
+                f"Poor overlap: {1 - self.overlap_:.0%} of the rows have hardly any counterpart in the "
+                "other arm. Their effects are extrapolated, and may be further off than an interval shows. "
+                "Ask about rows like those of the smaller arm, and leave out columns that were measured "
+                "after the treatment.",
+                OverlapWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def effect(self, X: Any) -> np.ndarray:
+        """Each row's expected outcome if treated, minus that if not."""
+        return self._ask(X, lambda logits: self._effect(self.context_, logits))
+
+    def ate(self, X: Any) -> float:
+        """The average treatment effect over the rows of X."""
+        return float(self.effect(X).mean())
+
+    def ate_interval(self, X: Any, coverage: float = 0.95, resamples: int = 8) -> tuple[float, float]:
+        """An interval for the average effect among rows like those of X.
+
+        Each resample halves the context at random and asks both halves, so this takes about as
+        long as `resamples` fits. It cannot see a confounder that X lacks.
+        """
+        check_number("coverage", coverage, 0.01, 0.999)
+        check_number("resamples", resamples, 2, whole=True)
+        effects, rng = self.effect(X), np.random.default_rng(0)
+        some = rng.permutation(len(effects))[:300]  # enough to see how their mean moves
+        queries, whole = self.encoder_(self._check_queries(X).iloc[some]), self.context_
+        moves = np.empty((resamples, 2))
+        for pair in moves:
+            for side, parts in enumerate(zip(*halves(rng, whole.treatment), strict=True)):
+                half = whole.only(np.concatenate(parts))
+                pair[side] = self._effect(half, half.logits(queries)).mean() - effects[some].mean()
+        # Two halves are independent, and each has twice the variance of the whole.
+        noise = np.mean(np.diff(moves) ** 2) / 4
+        # If halving the rows moves the answer, more rows would move it too. A bias that falls as
+        # 1 / sqrt(rows) is that move divided by sqrt(2) - 1.
+        bias = moves.mean() / (2**0.5 - 1)
+        error = np.sqrt(noise + bias**2 + effects.var() / len(effects))
+        reach = stats.t.ppf((1 + coverage) / 2, resamples) * error
+        return float(effects.mean() - reach), float(effects.mean() + reach)
+
+    def predict(self, X: Any, arm: Any) -> np.ndarray:
+        """Each row's expected outcome under `arm`; for a yes-or-no outcome, its chance."""
+        return self._ask(X, lambda logits: self._under(arm, logits).mean())
+
+    def predict_quantiles(
+        self, X: Any, arm: Any, quantiles: Sequence[float] = (0.05, 0.5, 0.95)
+    ) -> np.ndarray:
+        """(rows, quantiles) of the outcome under `arm`."""
+        levels = quantile_levels(quantiles)
+        return self._ask(X, lambda logits: self._under(arm, logits).quantiles(levels))
+
+    def predict_distribution(self, X: Any, arm: Any) -> BarDistribution:
+        """Every row's distribution under `arm`, in the outcome's units."""
+        return self._under(arm, torch.from_numpy(self._ask(X, lambda logits: logits)))
+
+    def _under(self, arm: Any, logits: Tensor) -> BarDistribution:
+        if arm not in self.arms_:
+            raise ValueError(f"arm must be one of {self.arms_}, not {arm!r}.")
+        return self._bars(self.context_, logits[:, self.arms_.index(arm)])
+
+    def _effect(self, context: Context, logits: Tensor) -> Tensor:
+        return self._bars(context, logits).mean().diff()[:, 0]
+
+    def _bars(self, context: Context, logits: Tensor) -> BarDistribution:
+        z, centre, scale = standardise_labels(context.y)  # the model answers in its own context's z-scores
+        edges = centre + scale * pinch(context.model.edges.cpu().double().numpy(), z)
+        bars = BarDistribution(logits, torch.tensor(self._units[0] + self._units[1] * edges))
+        return two_spikes(bars, *self._values) if len(self._values) == 2 else bars
+
+
+def two_spikes(bars: BarDistribution, low: float, high: float) -> BarDistribution:
+    """An outcome with two values has all its mass on those: give each what lay on its side."""
+    p_low = bars.cdf((low + high) / 2).clamp(0, 1)
+    none, width = torch.zeros_like(p_low), 1e-9 * (high - low)
+    edges = np.array([low] * 3 + [high] * 3) + width * np.array([-2, -1, 1, -1, 1, 2])
+    return BarDistribution(torch.cat([none, p_low, none, 1 - p_low, none], -1).log(), torch.tensor(edges))
+
+
+def as_number(y: np.ndarray) -> tuple[np.ndarray, Any]:
+    """The outcome as numbers. Of two words, the one that sorts last is the event, and counts as 1."""
+    if pd.api.types.infer_dtype(y) != "string":
+        return y, None
+    words = sorted(set(y), key=str.lower)
+    if len(words) != 2:
+        raise ValueError(
+            f"The outcome must be numbers, or two labels; it is text with {len(words)} different values."
+        )
+    return (y == words[1]).astype(float), str(words[1])
+
+
+def refuse_copies(frame: pd.DataFrame, treated: np.ndarray, y: np.ndarray) -> None:
+    """The treatment or the outcome, left among the columns, would make the answer meaningless."""
+    if len(frame) < 20:  # so few rows may agree by chance
+        return
+    arms, outcome = pd.factorize(treated)[0], pd.Series(y, frame.index)
+    for name, column in frame.items():
+        cells = column.astype(str) if column.dtype == object else column  # a list cannot be hashed
+        if np.array_equal(pd.factorize(cells)[0], arms):
+            raise ValueError(f"The column {name!r} of X is the treatment itself. Drop it from X.")
+        if (
+            column.iloc[:20].astype(object).equals(outcome.iloc[:20].astype(object))
+            and (column == outcome).all()
+        ):
+            raise ValueError(f"The column {name!r} of X is the outcome itself. Drop it from X.")
