@@ -150,3 +150,12 @@ def test_a_file_of_format_1_still_predicts_what_it_did(name):
     logits = nanotab.load(FIXTURES / "format1" / f"{name}.safetensors")(x, REFERENCE["y_context"][:1])
     expected = json.loads((FIXTURES / "format1" / "logits.json").read_text())[name]
     assert logits.flatten().tolist() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["dopfn", "causal"])
+def test_a_causal_file_of_format_1_still_predicts_what_it_did(name):
+    x, model = REFERENCE["x"][:1, :9].clone(), nanotab.load(FIXTURES / "format1" / f"{name}.safetensors")
+    x[0, 2, 1] = torch.nan
+    masses = model(x, REFERENCE["y_context"][:1], torch.arange(9)[None] % 2).softmax(-1)
+    expected = json.loads((FIXTURES / "format1" / "logits.json").read_text())[name]
+    assert masses.flatten().tolist() == pytest.approx(expected, abs=1e-3)

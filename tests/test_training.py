@@ -265,10 +265,10 @@ def test_the_bar_head_learns_on_both_models(model):
     assert loss[-30:].mean() < loss[:5].mean() - 0.4
 
 
-@pytest.mark.parametrize("name", ["classroom", "base", "regression", "tabpfn3"])
+@pytest.mark.parametrize("name", sorted(set(RECIPES) - {"reference", "quick"}))
 def test_a_shipped_model_was_made_by_its_recipe(name):
     model, recipe = nanotab.load(name), RECIPES[name]
-    assert model.config == recipe.model
+    assert model.config == recipe.model().config
     assert (model.provenance["recipe"], model.provenance["seed"], model.provenance["steps"]) == (
         name,
         0,

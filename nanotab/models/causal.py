@@ -103,8 +103,9 @@ class CausalModel(nn.Module):
         if treated.all() or not treated.any():
             raise ValueError("The context needs rows from both arms.")
         apart = [self.fit(x[rows], z[rows], categorical) for rows in (~treated, treated)]
-        # As a category, so that neither arm is the larger number.
-        together = self.fit(with_arm(x, treated), z, F.pad(categorical, (0, 1), value=True))
+        rows = in_proportion(z, treated)
+        # The arm is a category, so that neither is the larger number.
+        together = self.fit(with_arm(x, treated)[rows], z[rows], F.pad(categorical, (0, 1), value=True))
         return Study(self.responses.study(x, treated, categorical), apart, together)
 
     def fit(self, x: Tensor, z: Tensor, categorical: Tensor) -> Fit:
@@ -137,6 +138,14 @@ class CausalModel(nn.Module):
         shared = torch.cat([(effects.abs() + 0.02).log() / 2 + 0.5, width], 1)
         per_arm = [torch.cat([own, other, shared], 1) for own, other in (clues, clues[::-1])]
         return torch.stack(masses, 2), torch.stack(per_arm, 1)
+
+
+def in_proportion(z: Tensor, treated: Tensor) -> Tensor:
+    """Row numbers, with a long arm thinned out if it dwarfs the other. Its own fit still has all its rows."""
+    arms = [rows.nonzero()[:, 0] for rows in (~treated, treated)]
+    most = max(1600, 8 * min(map(len, arms)))  # pretraining shows up to 1,600 rows
+    # Evenly along the sorted outcomes, so that those keep their distribution.
+    return torch.cat([rows[z[rows].argsort()][:: math.ceil(len(rows) / most)] for rows in arms])
 
 
 def with_arm(x: Tensor, arm: Tensor) -> Tensor:
