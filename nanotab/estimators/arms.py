@@ -1,5 +1,6 @@
 """A study's two arms: which one is the control, and whether their rows resemble each other."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,16 +57,22 @@ def halves(rng: np.random.Generator, treated: np.ndarray) -> list[list[np.ndarra
     return [np.array_split(rng.permutation(np.flatnonzero(treated == arm)), 2) for arm in (0, 1)]
 
 
-def overlap(x: np.ndarray, treated: np.ndarray, categorical: np.ndarray) -> float:
-    """The share of rows that have counterparts in the other arm.
+def arm_odds(study: Context, shown: Sequence[np.ndarray], x: np.ndarray) -> np.ndarray:
+    """The log of how much commoner rows like each of `x` are among the treated than among the controls.
 
-    A classifier is shown some rows of each arm, and tries to tell the arm of others. Its odds are
-    corrected for the arms' sizes, so a fair lottery that treats 1% has full overlap.
+    A classifier judges that from some `shown` rows of each arm. The arms' sizes play no part, so it
+    is 0 everywhere in a fair lottery, even one that treats 1%.
     """
-    arms = halves(np.random.default_rng(0), treated)
-    shown = np.concatenate([first[:300] for first, _ in arms])
-    context = Context("mini", x[shown], treated[shown], 2, categorical, "cpu")
-    by_size = np.diff(np.log(np.bincount(treated[shown])))
-    log_odds = [context.logits(x[second[:1000]]).diff().numpy() - by_size for _, second in arms]
-    shares = [np.mean(np.abs(each) < np.log(LOPSIDED)) for each in log_odds]
-    return float(np.average(shares, weights=np.bincount(treated)))
+    rows = np.concatenate([arm[:300] for arm in shown])
+    arms = study.treatment[rows]
+    classifier = Context("mini", study.x[rows], arms, 2, study.categorical, "cpu")
+    return classifier.logits(x).diff().numpy()[:, 0] - np.diff(np.log(np.bincount(arms)))
+
+
+def overlap(study: Context) -> float:
+    """The share of rows that have counterparts in the other arm."""
+    shown, hidden = zip(*halves(np.random.default_rng(0), study.treatment), strict=True)
+    rows = np.concatenate([arm[:1000] for arm in hidden])
+    has_counterparts = np.abs(arm_odds(study, shown, study.x[rows])) < np.log(LOPSIDED)
+    stands_for = np.bincount(study.treatment) / np.bincount(study.treatment[rows])
+    return float(np.average(has_counterparts, weights=stands_for[study.treatment[rows]]))

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy import stats
+from scipy.special import ndtri
 from torch import Tensor, nn
 
 from nanotab.checks import check_number
-from nanotab.estimators.arms import OverlapWarning, halves, overlap, read_arms
+from nanotab.estimators.arms import OverlapWarning, overlap, read_arms
 from nanotab.estimators.base import InContextEstimator
 from nanotab.estimators.context import Context
+from nanotab.estimators.intervals import noise_and_bias
 from nanotab.estimators.regressor import pinch, quantile_levels, standardise_labels
 from nanotab.files import PathLike
 from nanotab.models import BarDistribution
@@ -56,7 +57,7 @@ class NanoTabCausal(InContextEstimator):
         self._keep(X, frame, z, treatment=treated)
         self.arms_, self.event_ = arms, event
         self._units, self._values = (centre, scale), np.unique(y.astype(float))[:3]
-        self.overlap_ = overlap(self.context_.x, treated, self.context_.categorical)
+        self.overlap_ = overlap(self.context_)
         if self.overlap_ < GOOD_OVERLAP:
             warnings.warn(
                 f"Poor overlap: {1 - self.overlap_:.0%} of the rows have hardly any counterpart in the "
@@ -70,36 +71,32 @@ class NanoTabCausal(InContextEstimator):
 
     def effect(self, X: Any) -> np.ndarray:
         """Each row's expected outcome if treated, minus that if not."""
-        return self._ask(X, lambda logits: self._effect(self.context_, logits))
+        return self._ask(X, lambda logits: self._bars(self.context_, logits).mean().diff()[:, 0])
 
     def ate(self, X: Any) -> float:
         """The average treatment effect over the rows of X."""
         return float(self.effect(X).mean())
 
-    def ate_interval(self, X: Any, coverage: float = 0.95, resamples: int = 8) -> tuple[float, float]:
+    def ate_interval(self, X: Any, coverage: float = 0.95, resamples: int = 3) -> tuple[float, float]:
         """An interval for the average effect among rows like those of X.
 
-        Each resample halves the context at random and asks both halves, so this takes about as
-        long as `resamples` fits. It cannot see a confounder that X lacks.
+        Each resample halves the context at random and asks both so this takes about as
+        long as 2 x `resamples` fits. It cannot see a confounder that X lacks.
         """
         check_number("coverage", coverage, 0.01, 0.999)
         check_number("resamples", resamples, 2, whole=True)
-        effects, rng = self.effect(X), np.random.default_rng(0)
-        some = rng.permutation(len(effects))[:300]  # enough to see how their mean moves
-        queries, whole = self.encoder_(self._check_queries(X).iloc[some]), self.context_
-        moves = np.empty((resamples, 2))
-        for pair in moves:
-            for side, parts in enumerate(zip(*halves(rng, whole.treatment), strict=True)):
-                half = whole.only(np.concatenate(parts))
-                pair[side] = self._effect(half, half.logits(queries)).mean() - effects[some].mean()
-        # Two halves are independent, and each has twice the variance of the whole.
-        noise = np.mean(np.diff(moves) ** 2) / 4
-        # If halving the rows moves the answer, more rows would move it too. A bias that falls as
-        # 1 / sqrt(rows) is that move divided by sqrt(2) - 1.
-        bias = moves.mean() / (2**0.5 - 1)
-        error = np.sqrt(noise + bias**2 + effects.var() / len(effects))
-        reach = stats.t.ppf((1 + coverage) / 2, resamples) * error
-        return float(effects.mean() - reach), float(effects.mean() + reach)
+        effects, (centre, scale) = self.effect(X), self._units
+        some = np.random.default_rng(0).permutation(len(effects))[:400]  # enough to see how their mean moves
+        queries = self.encoder_(self._check_queries(X).iloc[some])
+
+        def means(context: Context, x: np.ndarray) -> np.ndarray:
+            return (self._bars(context, context.logits(x)).mean().numpy() - centre) / scale
+
+        noise, bias = noise_and_bias(self.context_, queries, means, resamples)
+        reach = ndtri((1 + coverage) / 2) * np.sqrt(noise + (effects / scale).var() / len(effects))
+        # It spans both our estimate and the corrected one, since either may be the one that is off.
+        low, high = effects.mean() + scale * np.array([min(bias, 0) - reach, max(bias, 0) + reach])
+        return float(low), float(high)
 
     def predict(self, X: Any, arm: Any) -> np.ndarray:
         """Each row's expected outcome under `arm`; for a yes-or-no outcome, its chance."""
@@ -120,9 +117,6 @@ class NanoTabCausal(InContextEstimator):
         if arm not in self.arms_:
             raise ValueError(f"arm must be one of {self.arms_}, not {arm!r}.")
         return self._bars(self.context_, logits[:, self.arms_.index(arm)])
-
-    def _effect(self, context: Context, logits: Tensor) -> Tensor:
-        return self._bars(context, logits).mean().diff()[:, 0]
 
     def _bars(self, context: Context, logits: Tensor) -> BarDistribution:
         z, centre, scale = standardise_labels(context.y)  # the model answers in its own context's z-scores

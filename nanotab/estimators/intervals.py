@@ -1,0 +1,63 @@
+"""How far off an average effect may be. The context is halved at random, and each half is asked.
+
+Two things are measured. *Noise*: how much two halves disagree. *Bias*: a half's errors on the other
+half's rows, weighted so that each arm resembles the rows in question. That is the correction of the
+doubly robust estimator, and it shows confounding that the model has smoothed over.
+
+Axes: Q rows in question, R held-out context rows.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from nanotab.estimators.arms import arm_odds, halves
+from nanotab.estimators.context import Context
+
+Means = Callable[[Context, np.ndarray], np.ndarray]  # each row's expected outcome in both arms: (rows, 2)
+MOST_HELD_OUT = 1000  # rows of an arm, for each half
+LEAST_CHANCE = 0.02  # of being in an arm, so that no one row outweighs the rest
+
+
+def noise_and_bias(whole: Context, queries: np.ndarray, means: Means, resamples: int) -> tuple[float, float]:
+    """The variance of the queries' average effect, and by how much it seems to fall short."""
+    rng, checks = np.random.default_rng(0), []
+    for _ in range(resamples):
+        one, other = zip(*halves(rng, whole.treatment), strict=True)
+        checks.append([check(whole, queries, means, *sides) for sides in ((one, other), (other, one))])
+    average, corrected, variance = np.moveaxis(checks, -1, 0)  # each (resamples, 2)
+    disagreement = np.mean(np.diff(average) ** 2) / 4  # a half has twice the variance of the whole
+    # Both measure the same noise. The first sees extrapolation, and the second what shrinking hides.
+    return max(disagreement, variance.mean()), corrected.mean() - np.diff(means(whole, queries)).mean()
+
+
+def check(
+    whole: Context, queries: np.ndarray, means: Means, shown: tuple, hidden: tuple
+) -> tuple[float, float, float]:
+    """One half's average effect, that corrected by the other half, and the correction's variance."""
+    half, held = whole.only(np.concatenate(shown)), np.concatenate([arm[:MOST_HELD_OUT] for arm in hidden])
+    rows, arms, sizes = np.r_[whole.x[held], queries], whole.treatment[held], np.bincount(whole.treatment)
+    expected, log_odds = means(half, rows), arm_odds(whole, shown, rows) + np.log(sizes[1] / sizes[0])
+
+    # How much commoner rows like each held-out one are among the queries than in the context.
+    is_query = np.arange(len(rows)) >= len(held)
+    summary = np.c_[expected, log_odds]
+    summary = (summary - summary.mean(0)) / (summary.std(0) + 1e-100)
+    stands_for = np.r_[
+        (sizes / np.bincount(arms))[arms] / sizes.sum(), np.full(len(queries), 1 / len(queries))
+    ]
+    likeness = (
+        LogisticRegression().fit(summary, is_query, 100 * stands_for).decision_function(summary[~is_query])
+    )
+
+    average = float(np.diff(expected[is_query]).mean())
+    corrected, variance = average, 0.0
+    for arm, sign in enumerate((-1, 1)):
+        own = np.flatnonzero(arms == arm)
+        chance = expit(sign * log_odds[own]).clip(min(LEAST_CHANCE, sizes[arm] / sizes.sum() / 4))
+        weights, errors = np.exp(likeness[own]) / chance, whole.y[held[own]] - expected[own, arm]
+        weighted = errors * weights / weights.mean()
+        corrected, variance = corrected + sign * weighted.mean(), variance + np.mean(weighted**2) / sizes[arm]
+    return average, corrected, variance
