@@ -1,9 +1,10 @@
-"""What each of PredictLM's tricks gains and costs, table by table. Needs an idle machine."""
+"""What each of PredictLM's tricks gains and costs, table by table. Times are for one core."""
 
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+import torch
 from common import store, suite
 from tables import held_out_classes, held_out_numbers
 
@@ -43,6 +44,7 @@ def board(group: str, entrants: dict[str, Any], tables: Any) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)
     for_classes = tricks(NanoTabClassifier, "mini") | {
         "isotonic calibration": nanotab.calibrated(NanoTabClassifier(), folds=3),
         "tabpfn3": NanoTabClassifier("tabpfn3"),
@@ -53,7 +55,6 @@ if __name__ == "__main__":
     for group, entrants, tables in [
         ("held-out classes", for_classes, held_out_classes()),
         ("held-out numbers", for_numbers, held_out_numbers()),
-        ("qsar", for_classes, ["qsar-biodeg"]),
     ]:
         boards.append(board(group, dict(list(entrants.items())[:2]), tables))
     store("adaptation", pd.concat(boards))

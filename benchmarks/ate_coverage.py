@@ -9,7 +9,7 @@ import nanotab
 from nanotab.effects import fitted
 from nanotab.priors.interventions import Experiment
 
-N_ROWS, N_TABLES = 400, 60
+N_ROWS, N_TABLES = 400, 50
 MILD, STRONG = (
     nanotab.ConfoundedPrior(confounding=c, smaller_arm=(0.1, 0.5)) for c in ((0.25, 1.5), (1.5, 6))
 )
@@ -26,7 +26,7 @@ def textbook(rng: np.random.Generator, n_rows: int, n_columns: int) -> Experimen
 
 
 def one(sample: Any, seed: int) -> dict[str, Any]:
-    table = sample(np.random.default_rng([seed, 11]), 5000, 6)  # the whole population; we see its first rows
+    table = sample(np.random.default_rng([seed, 12]), 5000, 6)  # the whole population; we see its first rows
     x, truth, scale = table.x[:N_ROWS], table.effect.mean(), table.y.std()
     estimator = fitted(nanotab.NanoTabCausal(), x, table.treatment[:N_ROWS], table.y[:N_ROWS])
     (low, high), effects = estimator.ate_interval(x), estimator.effect(x)

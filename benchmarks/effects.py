@@ -11,17 +11,21 @@ from sklearn.preprocessing import StandardScaler
 
 import nanotab
 from nanotab.effects import score_effects
-from nanotab.peers import TLearner, effect_baselines
+from nanotab.peers import effect_baselines
 
-SETS = ("lalonde-cps", "lalonde-psid", "twins", "ihdp")
+SETS = ("ihdp", "lalonde-psid", "lalonde-cps", "twins")
 
 
 class CausalForest(BaseEstimator):
-    """At EconML's defaults, which choose the two helper models by cross-validation and use every core."""
+    """At EconML's defaults. `guarded` keeps both arms in each leaf, or LaLonde's estimates explode."""
+
+    def __init__(self, guarded: bool = False) -> None:
+        self.guarded = guarded
 
     def fit(self, X: Any, treatment: Any, y: Any) -> "CausalForest":
         self.scaler_ = StandardScaler().fit(X)  # or its logistic regression does not converge
-        forest = CausalForestDML(discrete_treatment=True, random_state=0)
+        guard = {"min_var_fraction_leaf": 0.1, "min_var_leaf_on_val": True} if self.guarded else {}
+        forest = CausalForestDML(discrete_treatment=True, random_state=0, **guard)
         self.forest_ = forest.fit(y, treatment, X=self.scaler_.transform(X))
         return self
 
@@ -43,12 +47,9 @@ class SampledDoPFN(BaseEstimator):
 
 if __name__ == "__main__":
     entrants = {"causal": nanotab.NanoTabCausal(), "dopfn": SampledDoPFN(), **effect_baselines()}
-    entrants |= {
-        "T-learner, regression": TLearner(nanotab.NanoTabRegressor()),
-        "causal forest": CausalForest(),
-    }
     boards = []
     for name in SETS:
+        entrants["causal forest"] = CausalForest(guarded="lalonde" in name)
         studies = [nanotab.load_table(f"{name}-{i}") for i in range(10)]
         boards.append(score_effects(entrants, studies).assign(set=name))
         print(boards[-1].groupby("estimator").mean(numeric_only=True), flush=True)

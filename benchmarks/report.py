@@ -100,6 +100,54 @@ def speed() -> pd.DataFrame:
     )
 
 
+def tricks() -> pd.DataFrame:
+    scores = stored("adaptation").query("group in ('classes', 'numbers')")
+    auc = scores.pivot_table("roc_auc", "table", "estimator")
+    means = scores.groupby("estimator", sort=False)[["roc_auc", "log_loss", "accuracy", "r2"]].mean()
+    worst = auc.sub(auc["zero-shot"], axis=0).min().filter(regex="^(?!tabpfn3)")
+    table = means.assign(**{"worst change in AUC": worst}).map(lambda v: "" if pd.isna(v) else f"{v:.4f}")
+    return table.assign(
+        seconds=scores.query("group == 'classes'").groupby("estimator").seconds.mean()
+    ).reset_index()
+
+
+def adapted_elsewhere() -> pd.DataFrame:
+    scores = stored("adaptation").query("group not in ('classes', 'numbers')")
+    measures = ["roc_auc", "log_loss", "r2", "seconds"]
+    return scores.groupby(["group", "estimator"], sort=False)[measures].mean().reset_index()
+
+
+def effects(measure: str) -> pd.DataFrame:
+    def cell(values: pd.Series) -> str:
+        style = (
+            ".0%"
+            if measure == "ate error"
+            else ",.0f"
+            if values.mean() > 100
+            else ".4f"
+            if values.std() < 0.05
+            else ".2f"
+        )
+        return f"{values.mean():{style}} ± {values.sem():{style}}"
+
+    return stored("effects").pivot_table(measure, "estimator", "set", aggfunc=cell, sort=False).reset_index()
+
+
+def case_studies(measure: str, factor: float) -> pd.DataFrame:
+    means = stored("case_studies").pivot_table(
+        measure, "case", "estimator", sort=False, margins=True, margins_name="mean"
+    )
+    return (factor * means.drop(columns="mean")).map("{:.1f}".format).reset_index()
+
+
+def ate_coverage() -> pd.DataFrame:
+    tables = stored("ate_coverage").drop(columns="hardware").groupby("tables", sort=False)
+    slope = tables[["ate", "true ate"]].apply(
+        lambda t: t.ate @ t["true ate"] / (t["true ate"] @ t["true ate"])
+    )
+    return tables.mean().drop(columns=["ate", "true ate"]).assign(slope=slope).reset_index()
+
+
 def shipped() -> pd.DataFrame:
     models: list[Any] = [nanotab.load(name) for name in shipped_names()]
     rows = [{**m.provenance, "parameters": sum(w.numel() for w in m.parameters())} for m in models]
@@ -116,6 +164,15 @@ TABLES: dict[str, Callable[[], pd.DataFrame]] = {
         table.__name__: table
         for table in (classifiers, cookbook_tables, reference, quick, regressors, large, speed, shipped)
     },
+    **{table.__name__: table for table in (tricks, adapted_elsewhere, ate_coverage)},
+    "distillation": lambda: plain("distillation"),
+    "pehe": lambda: effects("pehe"),
+    "ate_error": lambda: effects("ate error"),
+    "case_errors": lambda: case_studies("error", 1000),
+    "case_effects": lambda: case_studies("effect error", 1000),
+    "case_coverage": lambda: case_studies("coverage", 100),
+    "steps": lambda: plain("steps"),
+    "lessons": lambda: plain("lessons").round(1).astype(str).replace("nan", ""),
     "classroom": lambda: plain("classroom", "seconds"),
     "limits": lambda: plain("limits", "peak MB"),
     "costs": lambda: plain("costs", "peak MB"),

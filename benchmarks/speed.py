@@ -54,6 +54,8 @@ def in_python() -> Iterator[Race]:
             partial(work, theirs, *data),
             15 if len(data[2]) < 1000 else 1,
         )
+    by_adapted = partial(classify, partial(nanotab.NanoTabClassifier, adapt_steps=15), *cases[QSAR])
+    yield f"adapt_steps=15: {QSAR}", by_adapted, partial(classify, RandomForestClassifier, *cases[QSAR]), 3
     by_mini = partial(classify, partial(nanotab.NanoTabClassifier, "mini"))
     by_base, by_forest = (
         partial(classify, nanotab.NanoTabClassifier),
@@ -79,7 +81,9 @@ def effects() -> Iterator[Race]:
 
     for name in ("ihdp-0", "lalonde-psid-0", "lalonde-cps-0", "twins-0"):
         split = nanotab.load_table(name).nine_to_one()
-        ours, theirs = (partial(work, each, *split) for each in (nanotab.NanoTabCausal(), CausalForest()))
+        ours, theirs = (
+            partial(work, each, *split) for each in (nanotab.NanoTabCausal(), CausalForest("lalonde" in name))
+        )
         yield f"effects: {name}, against EconML's causal forest", ours, theirs, 3 if "ihdp" in name else 1
 
 

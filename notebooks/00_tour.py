@@ -28,7 +28,7 @@ set_up()
 # **Predict:** the network has never met a moon-shaped table. What will it make of one?
 
 
-# %%
+# %% alt="Two half-moons of points. nanotab separates them with a smooth curve, and a random forest with boxes."
 def playground(shape="moons", rows=60, noise=0.15, wrong_labels=0):
     if shape == "chessboard":
         X = np.random.default_rng(0).uniform(-1, 1, (rows, 2))
@@ -70,14 +70,15 @@ assert auc.loc["nanotab", "mean"] > auc.loc["random forest", "mean"] - 0.002
 auc
 
 # %% [markdown]
-# It holds its own against three classical models, each of which was trained on the context half.
+# It holds its own against three classical models, each of which was trained on the context half. Predicting like this, with no training on the
+# table at hand, is called **zero-shot**.
 #
 # ## Where did it learn that?
 #
 # Not from real data: it has never seen a real row. It was **pretrained** on made-up tables like
 # these, each with a different hidden rule, by guessing some of the labels from the others.
 
-# %%
+# %% alt="Four made-up tables of two columns, each with three classes in a different pattern."
 shape = {"rows_per_batch": 600, "rows": (150, 150), "columns": (2, 2), "classes": (3, 3)}
 prior = nanotab.MessyPrior(**shape, kinds=("plain",), noise=(0.05, 0.2))
 plots.gallery(prior(np.random.default_rng(3)))
@@ -112,11 +113,13 @@ both
 #
 # | Lesson | Question |
 # |---|---|
-# | 01 | Where do endless training tables come from? |
-# | 02 | What happens to a table inside the model? |
-# | 03 | How does a network learn to learn? |
-# | 04 | Does it work on real tables? |
-# | 05, 06 | Can you beat logistic regression on QSAR, and how? |
+# | [01](exercises/01_prior.ipynb) | Where do endless training tables come from? |
+# | [02](exercises/02_architecture.ipynb) | What happens to a table inside the model? |
+# | [03](exercises/03_pretraining.ipynb) | How does a network learn to learn? |
+# | [04](exercises/04_zero_shot.ipynb) | Does it work on real tables? |
+# | [05](exercises/05_qsar_challenge.ipynb), [06](exercises/06_qsar_solution.ipynb) | Can you beat logistic regression on QSAR, and how? |
+#
+# Those links open the versions with blank exercises. The notebooks beside this one have the solutions.
 #
 # These four tables are small and friendly, and one split of each proves little. Lesson 04 shows
 # how much such scores wobble.

@@ -35,7 +35,7 @@ table = pd.DataFrame(x, columns=["column 0", "column 1"])
 table
 
 # %% [markdown]
-# **Step 2: a hidden rule.** Any random function would do. A small network (an MLP) with random
+# **Step 2: a hidden rule.** Any random function would do. A small network (a multilayer perceptron, or MLP) with random
 # weights is a handy one. It is never trained: it *is* the truth behind this table.
 #
 # **Step 3: scores.** The rule gives each row a number, and we add noise, because real columns never
@@ -69,7 +69,7 @@ table.sort_values("score")
 # The model will see neither the rule nor the scores. It gets the first rows with their labels, the
 # **context**, and must guess the labels of the rest, the **queries**. Here is the same rule with more rows.
 
-# %%
+# %% alt="Left: points shaded by a hidden score. Right: the same points in two classes, split along a contour of that score."
 many = rng.normal(size=(300, 2))
 score = rule(many) + 0.1 * rng.normal(size=300)
 label = (score > np.quantile(score, 5 / 8)).astype(int)
@@ -108,7 +108,7 @@ labels[0], table.label.to_numpy()
 # A prior's settings live in a config. Call it with a generator, and you get a `Batch`. We draw two
 # columns, because a flat picture of three would hide part of the pattern.
 
-# %%
+# %% alt="Eight tables from the prior. Most of their class borders are nearly straight."
 prior = MLPPrior(tables=8, rows=(150, 150), columns=(2, 2))
 batch = prior(np.random.default_rng(2))
 print(f"x {tuple(batch.x.shape)}, y {tuple(batch.y.shape)}, the first {batch.n_context} rows are context")
@@ -119,13 +119,15 @@ plots.gallery(batch)
 #
 # ## Knobs
 #
+# `weight_scale` multiplies the rule's weights, and `activation` is the function between its layers.
+#
 # **Predict:** which knob will bend the borders, and which will blur them?
 
 
-# %%
+# %% alt="Three tables drawn with large weights, whose class borders are bent."
 def knobs(weight_scale=3.0, layers=1, noise=0.0, classes=3, activation="tanh", seed=0):
     config = replace(
-        prior, tables=4, weight_scale=weight_scale, layers=(layers, layers),
+        prior, tables=3, weight_scale=weight_scale, layers=(layers, layers),
         noise=(noise, noise), classes=(classes, classes), activations=(activation,),
     )  # fmt: skip
     plots.gallery(config(np.random.default_rng(seed)))
@@ -163,7 +165,7 @@ def straightness(config):
     return np.array(shares)
 
 
-# %%
+# %% alt="Histogram of how linear the rules are. The default prior piles up near fully linear; the bent one spreads out below."
 default, bent = straightness(MLPPrior()), straightness(MLPPrior(weight_scale=3, activations=("tanh", "sine")))
 (ax,) = plots.panels(1, size=(7, 3))
 ax.hist([default, bent], bins=20, range=(0, 1), label=["default", "large weights, tanh or sine"])
@@ -179,7 +181,7 @@ assert np.mean(bent > 0.9) < 0.1
 #
 # ## Exercises
 #
-# Solutions are at the end. A blank exercise breaks nothing.
+# Each has a check. A blank exercise breaks nothing, and `check_rare.hint` gives a hint.
 #
 # **1. Turn a knob (3 minutes).** Make a prior whose tables all have two classes, the smaller of which
 # holds at most 10% of the rows.
@@ -196,8 +198,13 @@ def check_rare(prior):
         assert ((share > 0) & (share < 1)).all(), "some tables have only one class"
 
 
-rare = None  # MLPPrior(...)
+# %%
+# Solution
+rare = MLPPrior(classes=(2, 2), cuts=(0.9, 0.96))
 check_rare(rare)
+
+# %% tags=["solution"]
+check_rare.verify(rare, wrong=MLPPrior(classes=(2, 2), cuts=(0.1, 0.9)))
 
 # %% [markdown]
 # **2. Write a prior (10 minutes).** Any function from a generator to a `Batch` is a prior. Write one
@@ -216,12 +223,21 @@ def check_stumps(prior):
     assert decides.any(0).sum() > 1, "the same column decides in every table, so a model could memorise it"
 
 
+# %%
 def stumps(rng):
-    x = rng.normal(size=(16, 50, 3))  # noqa: F841
-    raise NotImplementedError  # make y of shape (16, 50), then: return Batch(x, y, n_context=30)
+    x = rng.normal(size=(16, 50, 3))
+    # Make y of shape (16, 50), then: return Batch(x, y, n_context=30)
+    # Solution
+    asked = np.stack([rows[:, rng.integers(3)] for rows in x])  # (16, 50)
+    return Batch(x, asked > np.median(asked, axis=1, keepdims=True), n_context=30)
 
 
 check_stumps(stumps)
+
+# %% tags=["solution"]
+x = rng.normal(size=(16, 50, 3))
+always_column_0 = Batch(x, x[..., 0] > np.median(x[..., 0], axis=1, keepdims=True), n_context=30)
+check_stumps.verify(stumps, wrong=lambda rng: always_column_0)
 
 # %% [markdown]
 # ## What you saw
@@ -229,18 +245,3 @@ check_stumps(stumps)
 # Random columns, a random rule, noise and a cut make a new learning problem in microseconds. This prior's
 # columns are all independent bell curves, with no categories, counts or gaps; lesson 06 builds a
 # messier one. Next, lesson 02 follows one of these tables through the model.
-#
-# ## Solutions
-
-# %%
-check_rare.verify(MLPPrior(classes=(2, 2), cuts=(0.9, 0.96)), wrong=MLPPrior(classes=(2, 2), cuts=(0.1, 0.9)))
-
-
-# %%
-def stumps_solution(rng, columns=3):
-    x = rng.normal(size=(16, 50, 3))
-    asked = np.stack([rows[:, rng.integers(columns)] for rows in x])  # (16, 50)
-    return Batch(x, asked > np.median(asked, axis=1, keepdims=True), n_context=30)
-
-
-check_stumps.verify(stumps_solution, wrong=lambda rng: stumps_solution(rng, columns=1))

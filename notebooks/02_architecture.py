@@ -48,7 +48,7 @@ z
 # %% [markdown]
 # Each number is then **embedded**: multiplied by one learned vector and added to another. Labels get a
 # line of their own, and form one more column. A query has no label, so its label cell holds a learned
-# vector that means "unknown".
+# vector that means "unknown". The 32 numbers of a cell's vector are its **channels**.
 
 # %%
 line = model.feature_encoder.linear_layer
@@ -69,6 +69,8 @@ cells.shape  # tables, rows, columns (two and the label), channels
 # the values' average, weighted by how well each key matches its `q`:
 #
 # $$\text{attention}(q, k, v) = \text{softmax}\left(q k^\top / \sqrt{d}\right) v$$
+#
+# Here $d$ is the length of a key, and softmax turns the matches into positive weights that sum to 1.
 #
 # **Predict:** let the queries ask with their column 0, and let the context answer with its column 0 as
 # keys and its labels as values. What comes out?
@@ -128,7 +130,7 @@ show_source(Block.forward, Block.mix_columns, Block.mix_rows, Block.think)
 # "Only context rows are known" is often drawn as a **mask**. We can measure it: nudge one row's cells,
 # and see which rows' outputs move.
 
-# %%
+# %% alt="A six by six grid. The four context rows affect every row; each query affects only itself."
 moved = torch.zeros(6, 6)
 for nudged in range(6):
     other = cells.clone()
@@ -170,6 +172,7 @@ big[0, :24, 0], big[0, 24:, 0] = torch.linspace(-2, 2, 24), torch.linspace(-2, 2
 maps = attention_maps(model, big, (big[:, :24, 0] > 0).long())
 
 
+# %% alt="Two attention maps. Low queries attend to context rows of class 0, and high queries to those of class 1."
 def look(block=2, head=0, column=0):
     left, right = plots.panels(2, size=(4.4, 3))
     down, across = maps["rows"][block][0, column, head, 24:], maps["columns"][block][0, 24:, head].mean(0)
@@ -207,7 +210,7 @@ assert [name for name in shift if shift[name] > 1e-3] == ["swap the class ids"]
 
 # %% [markdown]
 # Only the last. The first four are **invariances**, true by construction, before any training. One
-# consequence: averaging this model over shuffled column orders, a trick that helps larger TabPFNs, changes
+# consequence: averaging this model over shuffled column orders, a trick that helps some others (lesson 09), changes
 # nothing here. Class ids do matter, since a label enters as a number; the model has to *learn* not to care.
 #
 # ## Exercises
@@ -223,7 +226,13 @@ def check_shape(shape):
     assert tuple(shape) == stages["shape"]["transformer_blocks.0"], "that is not what the trace shows"
 
 
-check_shape(None)  # (tables, rows, columns, channels)
+# %%
+# Solution
+shape = (5, 40, 8, 32)
+check_shape(shape)  # (tables, rows, columns, channels)
+
+# %% tags=["solution"]
+check_shape.verify(shape, wrong=(5, 40, 7, 32))
 
 # %% [markdown]
 # **2. Break it (5 minutes).** `mix_columns=False` and `mix_rows=False` each switch one direction off. One of
@@ -237,7 +246,13 @@ def check_blind(config):
     assert logits.std(1).max() < 1e-5, "its queries still get different logits"
 
 
-check_blind(None)  # replace(model.config, ...)
+# %%
+# Solution
+blind = replace(model.config, mix_columns=False)
+check_blind(blind)  # replace(model.config, ...)
+
+# %% tags=["solution"]
+check_blind.verify(blind, wrong=replace(model.config, mix_rows=False))
 
 # %% [markdown]
 # **3. Write the mask (10 minutes).** We kept queries from being consulted by slicing them off. Do it with
@@ -253,11 +268,19 @@ def check_mask(function):
     assert torch.allclose(function(q, k, v, 4), attend(q, k[:4], v[:4]), atol=1e-5), "it differs from slicing"
 
 
+# %%
 def masked_attend(q, k, v, n_context):
-    raise NotImplementedError
+    # Solution
+    scores = q @ k.mT / q.shape[-1] ** 0.5
+    scores[:, n_context:] = -torch.inf
+    return scores.softmax(-1) @ v
 
 
 check_mask(masked_attend)
+
+# %% tags=["solution"]
+is_context = (torch.arange(6) < 4)[:, None]
+check_mask.verify(masked_attend, wrong=lambda q, k, v, n_context: attend(q, k * is_context, v))
 
 # %% [markdown]
 # ## What you saw
@@ -265,19 +288,3 @@ check_mask(masked_attend)
 # One vector per cell, attention along rows and down columns, and queries that nobody listens to. The price is
 # that every column compares every row with every context row; lesson 10 shows how TabPFN-3 avoids it.
 # Next, lesson 03 trains these weights.
-#
-# ## Solutions
-
-# %%
-check_shape.verify((5, 40, 8, 32), wrong=(5, 40, 7, 32))
-check_blind.verify(replace(model.config, mix_columns=False), wrong=replace(model.config, mix_rows=False))
-
-
-# %%
-def masked_solution(q, k, v, n_context, forbidden=-torch.inf):
-    scores = q @ k.mT / q.shape[-1] ** 0.5
-    scores[:, n_context:] = forbidden
-    return scores.softmax(-1) @ v
-
-
-check_mask.verify(masked_solution, wrong=lambda *inputs: masked_solution(*inputs, forbidden=0))

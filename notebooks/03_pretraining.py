@@ -20,7 +20,7 @@ from sklearn.datasets import make_blobs
 import nanotab
 from nanotab.devices import pick_device
 from nanotab.evaluation import model_auc
-from nanotab.teaching import LiveCurves, exercise, explore, plots, set_up, show_source, stored
+from nanotab.teaching import LiveCurves, Trainer, exercise, explore, plots, set_up, show_source, stored
 from nanotab.training import query_loss
 
 set_up()
@@ -84,9 +84,9 @@ show_source(nanotab.Run.take_step)
 # it calls after each step. Ours keep snapshots, score on three real tables, and draw. The scores are only
 # watched: no gradient comes from a real row.
 #
-# **Predict:** will the AUC on real tables rise smoothly with the falling loss, or in a jump?
+# **Predict:** will the score on real tables (ROC AUC: 0.5 is guessing, 1 is perfect) rise smoothly with the falling loss, or in a jump?
 
-# %%
+# %% alt="Left: the noisy loss falls over 800 steps. Right: the AUC on three real tables swings at first, then rises above 0.9."
 tables = [nanotab.load_table(name) for name in ("iris", "wine", "breast-cancer")]
 snapshots = {0: nanotab.pretrain(recipe, steps=0, progress=False).model}
 
@@ -123,7 +123,7 @@ assert after > 0.93
 #
 # The same 45 points, shown to four snapshots. None of them was ever trained on these points.
 
-# %%
+# %% alt="Three clusters of points at four moments of pretraining. The background goes from white to three coloured regions."
 X, y = make_blobs(45, centers=[[-1.5, 0], [1.5, 0], [0, 2]], cluster_std=0.7, random_state=0)
 at_step = {step: nanotab.NanoTabClassifier(snapshot) for step, snapshot in snapshots.items()}
 plots.boundaries({f"step {step}": at_step[step] for step in (0, 100, 400, 800)}, X, y)
@@ -143,6 +143,21 @@ def border(step=800, rows=45):
 
 
 explore(border, step=list(snapshots), rows=(6, 45, 3))
+
+# %% [markdown]
+# ## Turn the knobs
+#
+# Start pretrains a new model while the rest of the notebook stays usable, and Stop ends that early. Compare its curve with the one above.
+
+
+# %%
+def variation(learning_rate=6e-3, blocks=3, steps=400):
+    optimiser, model = replace(recipe.optimiser, lr=learning_rate), replace(recipe.model, blocks=blocks)
+    return replace(recipe, optimiser=optimiser, model=model, steps=steps)
+
+
+trainer = Trainer(variation, learning_rate=[1e-4, 1e-3, 6e-3, 3e-2], blocks=(1, 6, 1), steps=(200, 2000, 200))
+trainer  # afterwards, trainer.run.model is yours
 
 # %% [markdown]
 # ## Stop and resume
@@ -177,7 +192,7 @@ nanotab.load(folder / "mine.safetensors").provenance
 # must know the budget in advance. **Schedule-free** AdamW, which `classroom` uses, keeps the rate up and hands
 # out a running average of its weights. Both start with a **warm-up**, and warm up again if you extend a run.
 
-# %%
+# %% alt="Learning rate by step. Schedule-free stays level after its warm-up, AdamW falls along a cosine, and both warm up again at step 60."
 (ax,) = plots.panels(1, size=(7, 2.8))
 for kind, style in (("schedulefree", "-"), ("adamw", "--")):
     tiny = replace(
@@ -199,9 +214,9 @@ _ = ax.legend()
 # python -m nanotab pretrain reference --checkpoint reference.safetensors
 # ```
 #
-# Here is a stored run of it. QSAR is the table of lesson 05.
+# Here is a stored run of it; its "epoch" is just 25 steps, since no table comes twice. QSAR is the table of lesson 05.
 
-# %%
+# %% alt="AUC by epoch for the reference run. Iris, wine and breast cancer approach 1, while QSAR stays below 0.8."
 reference = stored("reference").set_index("epoch")
 ax = reference[["iris", "wine", "breast-cancer", "qsar-biodeg"]].plot(style=["o-", "s-", "^-", "D-"], ms=4)
 ax.set(xlabel="epoch (25 steps of 50 tables)", ylabel="ROC AUC")
@@ -227,7 +242,13 @@ def check_slow(slow):
     )
 
 
-check_slow(None)
+# %%
+# Solution
+slow = replace(recipe, optimiser=replace(recipe.optimiser, lr=1e-4))
+check_slow(slow)
+
+# %% tags=["solution"]
+check_slow.verify(slow, wrong=replace(recipe, optimiser=nanotab.Optimiser("adamw", lr=1e-4)))
 
 # %% [markdown]
 # **2. Write a callback (5 minutes).** Stop a run as soon as it has seen 100 tables. `run.records[-1]` is the
@@ -241,24 +262,20 @@ def check_stop(callback):
     assert seen == 100, f"it stopped after {seen} tables"
 
 
+# %%
 def stop_at_100_tables(run):
-    raise NotImplementedError
+    # Solution
+    if run.records[-1]["tables"] >= 100:
+        run.stop()
 
 
 check_stop(stop_at_100_tables)
+
+# %% tags=["solution"]
+check_stop.verify(stop_at_100_tables, wrong=lambda run: run.step >= 100 and run.stop())
 
 # %% [markdown]
 # ## What you saw
 #
 # Half a minute of guessing made-up labels gave a network that classifies real tables. We have only looked at
 # AUC, on one split of three easy tables. Lesson 04 is less forgiving.
-#
-# ## Solutions
-
-# %%
-slow = replace(recipe, optimiser=replace(recipe.optimiser, lr=1e-4))
-check_slow.verify(slow, wrong=replace(recipe, optimiser=nanotab.Optimiser("adamw", lr=1e-4)))
-check_stop.verify(
-    lambda run: run.records[-1]["tables"] >= 100 and run.stop(),
-    wrong=lambda run: run.step >= 100 and run.stop(),
-)

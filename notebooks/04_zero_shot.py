@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 04 · Does it work on real tables?
 #
-# You will score a pretrained nanoTabPFN **zero-shot**, on tables from a world it has never seen, and then try
+# You will score a pretrained nanoTabPFN **zero-shot**, which means with no training on the tables it is scored on, and then try
 # to catch it out: are its probabilities honest, how many rows does it need, and how much is luck?
 #
 # **You need:** lesson 03, and logistic regression.
@@ -72,7 +72,7 @@ auc
 # On none. It is far above chance, which is remarkable for half a minute on made-up numbers, and it is behind
 # everywhere. Do not read much into the untrained line, though. Here are ten untrained models.
 
-# %%
+# %% alt="AUC of ten untrained models on three tables, scattered widely on both sides of 0.5."
 fresh = {
     seed: NanoTabClassifier(nanotab.pretrain(steps=0, seed=seed, progress=False).model) for seed in range(10)
 }
@@ -101,37 +101,27 @@ losses
 # **Predict:** is the model too sure of itself, or too timid?
 
 # %%
-entrants = {
-    "pretrained": NanoTabClassifier(model),
-    "logistic regression": nanotab.baselines()["logistic regression"],
-}
+logistic = nanotab.baselines()["logistic regression"]
+entrants, said, right = {"pretrained": NanoTabClassifier(model), "logistic regression": logistic}, {}, {}
+for name, estimator in entrants.items():
+    halves = [table.split() for table in tables[:3]]
+    answers = [(estimator.fit(X, y).predict_proba(X_new), y_new) for X, X_new, y, y_new in halves]
+    said[name] = np.concatenate([p.max(1) for p, _ in answers])  # how sure it was of its first choice
+    right[name] = np.concatenate([p.argmax(1) == truth for p, truth in answers])
+
+# %% alt="Calibration curves. Logistic regression lies near the diagonal; the pretrained model lies mostly above it."
 (ax,) = plots.panels(1, size=(4.6, 3.8))
-ax.plot([0, 1], [0, 1], ":", color=plots.GREY, label="perfectly calibrated")
-said, right = {}, {}
-for (name, estimator), marker in zip(entrants.items(), "os", strict=True):
-    splits = [table.split() for table in tables[:3]]
-    predicted = [
-        (estimator.fit(X, y).predict_proba(X_new), y_new.to_numpy()) for X, X_new, y, y_new in splits
-    ]
-    said[name] = np.concatenate([p.max(1) for p, _ in predicted])
-    right[name] = np.concatenate([p.argmax(1) == truth for p, truth in predicted])
-    ax.plot(
-        *calibration_curve(right[name], said[name], n_bins=6, strategy="quantile")[::-1],
-        marker=marker,
-        label=name,
-    )
-ax.set(
-    xlabel="probability given to the predicted class",
-    ylabel="how often it was right",
-    xlim=(0.4, 1),
-    ylim=(0.4, 1.02),
-)
+ax.plot([0.4, 1], [0.4, 1], ":", color=plots.GREY, label="perfectly calibrated")
+for name, marker in zip(entrants, "os", strict=True):
+    came_true, promised = calibration_curve(right[name], said[name], n_bins=6, strategy="quantile")
+    ax.plot(promised, came_true, marker=marker, label=name)
+ax.set(xlabel="probability given to the predicted class", ylabel="how often it was right")
 ax.legend()
 assert right["pretrained"].mean() > said["pretrained"].mean() + 0.03
 
 # %% [markdown]
 # Too timid, on the whole: its curve lies mostly above the diagonal. A likely reason is that its prior's labels are noisy, so it has
-# learned never to be very sure. The curve pools three tables, though, and exercise 2 shows that they do not all agree.
+# learned never to be very sure. The curve pools three tables, though, and they do not all agree: try exercise 2's cure on wine.
 #
 # ## How many rows does it need?
 #
@@ -146,20 +136,15 @@ def by_size(table, sizes=(8, 16, 32, 64, 128, 280)):
         for size in [size for size in sizes if size < len(y) - 2]:
             some, _, labels, _ = train_test_split(X, y, train_size=size, stratify=y, random_state=seed)
             for name, estimator in entrants.items():
-                rows.append(
-                    {
-                        "rows": size,
-                        "estimator": name,
-                        "accuracy": estimator.fit(some, labels).score(X_new, y_new),
-                    }
-                )
+                accuracy = estimator.fit(some, labels).score(X_new, y_new)
+                rows.append({"rows": size, "estimator": name, "accuracy": accuracy})
     return pd.DataFrame(rows).groupby(["rows", "estimator"]).accuracy.agg(["mean", "std"]).unstack()
 
 
 by_table = {table.name: by_size(table) for table in tables[:3]}
 
 
-# %%
+# %% alt="Accuracy by number of context rows. Logistic regression climbs; the pretrained model stays nearly level."
 def learning_curve(table="breast-cancer"):
     (ax,) = plots.panels(1, size=(6.5, 3.2))
     for name, marker in zip(entrants, "os", strict=True):
@@ -188,7 +173,7 @@ explore(learning_curve, table=list(by_table))
 #
 # Every number so far came from one way of halving each table. Here are ten.
 
-# %%
+# %% alt="AUC over ten splits for both estimators on four tables. The gap is widest on the last table."
 splits = nanotab.scoreboard(entrants, tables, seeds=range(10))
 plots.spread(
     splits.assign(line=splits.table + ": " + splits.estimator), "line", "roc_auc", label="ROC AUC, ten splits"
@@ -212,7 +197,14 @@ def check_wins(share):
     assert np.isclose(share, np.mean(ours > theirs)), "that is not the share of wins"
 
 
-check_wins(None)
+# %%
+# Solution
+paired = splits.pivot(index=["table", "seed"], columns="estimator", values="roc_auc")
+share = (paired["pretrained"] > paired["logistic regression"]).mean()
+check_wins(share)
+
+# %% tags=["solution"]
+check_wins.verify(share, wrong=1 - share)
 
 # %% [markdown]
 # **2. Cure the timidity (10 minutes).** Write `sharpen(p)`, which takes probabilities of shape (rows, classes) and
@@ -229,38 +221,28 @@ def check_sharpen(sharpen):
     assert log_loss(y_new, sharpen(p)) < log_loss(y_new, p) - 0.02, "the log loss did not fall"
 
 
+# %%
 def sharpen(p):
-    raise NotImplementedError
+    # Solution
+    return p**2 / (p**2).sum(1, keepdims=True)
 
 
 check_sharpen(sharpen)
+
+# %% tags=["solution"]
+check_sharpen.verify(sharpen, wrong=lambda p: p**2)
+
+X, X_new, y, y_new = tables[1].split()
+on_wine = NanoTabClassifier(model).fit(X, y).predict_proba(X_new)
+before, after = log_loss(y_new, on_wine), log_loss(y_new, sharpen(on_wine))
+print(f"On wine, the log loss goes from {before:.2f} to {after:.2f}")
+assert after > before
+
+# %% [markdown] tags=["solution"]
+# The cure for iris harms wine. Calibrate each table on its own, using held-out context rows and never the rows you report.
 
 # %% [markdown]
 # ## What you saw
 #
 # A model pretrained on noise transfers to real tables. It is also poorly calibrated, slow to profit from extra rows, and behind a linear
 # model, most of all on the last table. That table is lesson 05's challenge.
-#
-# ## Solutions
-
-# %%
-paired = splits.pivot(index=["table", "seed"], columns="estimator", values="roc_auc")
-wins = (paired["pretrained"] > paired["logistic regression"]).mean()
-check_wins.verify(wins, wrong=1 - wins)
-
-
-# %%
-def sharpen_solution(p):
-    return p**2 / (p**2).sum(1, keepdims=True)
-
-
-check_sharpen.verify(sharpen_solution, wrong=lambda p: p**2)
-
-X, X_new, y, y_new = tables[1].split()
-on_wine = NanoTabClassifier(model).fit(X, y).predict_proba(X_new)
-before, after = log_loss(y_new, on_wine), log_loss(y_new, sharpen_solution(on_wine))
-print(f"On wine, the log loss goes from {before:.2f} to {after:.2f}")
-assert after > before
-
-# %% [markdown]
-# The cure for iris harms wine. Calibrate each table on its own, using held-out context rows and never the rows you report.

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 05 · Can you beat logistic regression on QSAR?
 #
-# The QSAR table describes 1,055 molecules by 41 numbers each, and asks which ones biodegrade (Mansouri and others, 2013).
+# The QSAR table (quantitative structure-activity relationship) describes 1,055 molecules by 41 numbers each, and asks which ones biodegrade (Mansouri and others, 2013).
 # Prior Labs' cookbook, which set this challenge, scores 0.733 on it. Logistic regression scores 0.920.
 #
 # **The challenge:** change the prior, the training or the architecture, so that a pretrained model beats logistic
@@ -12,8 +12,6 @@
 # **Time:** as long as you like; an attempt takes under a minute on two CPU cores.
 
 # %%
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from scipy.stats import skew
@@ -54,7 +52,7 @@ assert (profiles.iloc[:, 0] > 2 * profiles.iloc[:, 1]).all()
 profiles
 
 
-# %%
+# %% alt="Left: one skewed column of the table against the prior's bell curve. Right: the table's correlation matrix, with many strong entries."
 def inspect(column=4):
     left, right = plots.panels(2, size=(4.4, 3.2))
     values = real[:, column]
@@ -113,7 +111,7 @@ challenge.submit(my_recipe.name, run.model)
 # Every attempt is kept in a file beside this notebook. Give each a name that says what you changed, and change one thing
 # at a time. The bars show the spread over splits; another seed can move a small model further than that.
 
-# %%
+# %% alt="Each attempt's AUC against five milestones, the highest of which is logistic regression."
 challenge.plot()
 challenge.attempts
 
@@ -158,6 +156,8 @@ names = {
     "correlated columns": "hint 2 and the obvious idea",
 }
 hints = stored("ladder").set_index("name").loc[list(names)].rename(index=names).reset_index()
+
+# %% alt="AUC on QSAR for three seeds of each hint. Only hint 3 passes the line of logistic regression."
 baseline = (
     stored("classification").query("group == 'qsar' and estimator == 'logistic regression'").roc_auc.mean()
 )
@@ -165,6 +165,7 @@ plots.spread(
     hints, "name", "qsar_auc", {"logistic regression": baseline}, label="AUC on QSAR, mean of ten splits"
 )
 
+# %%
 means = hints.groupby("name").qsar_auc.mean()
 assert means["no hint"] < means["hint 1"] < means["hint 2"] < baseline < means["hint 3"]
 on_others = hints.groupby("name").suite_auc
@@ -200,11 +201,18 @@ def check_correlated(correlated):
     )
 
 
+# %%
 def correlated(rng, shape):
-    raise NotImplementedError
+    # Solution
+    n_tables, n_rows, n_columns = shape
+    factors = rng.normal(size=(n_tables, n_rows, 3))
+    return factors @ rng.normal(size=(n_tables, 3, n_columns)) + 0.5 * rng.normal(size=shape)
 
 
 check_correlated(correlated)
+
+# %% tags=["solution"]
+check_correlated.verify(correlated, wrong=lambda rng, shape: rng.normal(size=shape))
 
 # %% [markdown]
 # **2. Win (20 minutes).** Pass `challenge.submit(...)`'s result to the check.
@@ -216,37 +224,20 @@ def check_win(attempt):
     assert attempt["solved"], f"it has reached: {attempt['milestone']}"
 
 
-check_win(None)
+# %%
+# Solution
+prior = MLPPrior(tables=10, rows=(64, 64), columns=(2, 6), context_share=(0.5, 0.8))
+all_hints = Recipe("all three hints", prior, TiedConfig(), Optimiser("muon", lr=5e-3, warmup_steps=20), 1200)
+attempt = challenge.submit(all_hints.name, nanotab.pretrain(all_hints).model)
+check_win(attempt)
+
+# %% tags=["solution"]
+check_win.verify(attempt, wrong=challenge.submit(my_recipe.name, run.model))
+attempt
 
 # %% [markdown]
 # ## What you saw
 #
 # A gap, several suspects, and a way to question them one at a time. Lesson 06 does that in full, and opens up the model of
-# hint 3.
-#
-# ## Solutions
-#
-# Stop here if you want to keep trying.
-
-
-# %%
-def correlated_solution(rng, shape):
-    n_tables, n_rows, n_columns = shape
-    factors = rng.normal(size=(n_tables, n_rows, 3))
-    return factors @ rng.normal(size=(n_tables, 3, n_columns)) + 0.5 * rng.normal(size=shape)
-
-
-check_correlated.verify(correlated_solution, wrong=lambda rng, shape: rng.normal(size=shape))
-
-# %%
-all_hints = replace(
-    my_recipe,
-    name="all three hints",
-    prior=MLPPrior(tables=10, rows=(64, 64), columns=(2, 6), context_share=(0.5, 0.8)),
-    optimiser=Optimiser("muon", lr=5e-3, warmup_steps=20),
-    model=TiedConfig(),
-    steps=1200,
-)
-won = challenge.submit(all_hints.name, nanotab.pretrain(all_hints).model)
-check_win.verify(won, wrong={"solved": False, "milestone": "close"})
-won
+# hint 3. In a class, hand in a file that defines `recipe`, and it is ranked on splits that nobody has seen
+# ([how](../docs/teaching.md)).

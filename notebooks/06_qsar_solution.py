@@ -4,7 +4,7 @@
 # The worked solution to lesson 05. You will climb from the cookbook's set-up to ours one change at a time, see what is owed
 # to the prior and what to the architecture, build that architecture's three reads by hand, and pretrain a winner.
 #
-# **You need:** lessons 01 to 05, and ridge regression.
+# **You need:** lessons 01 to 05, and least squares.
 # **Time:** 60 minutes; the cells run in about 90 seconds on two CPU cores.
 #
 # **How choices were made.** The tied model's first design was chosen with QSAR in view, so QSAR flatters it. Every later
@@ -26,13 +26,13 @@ from nanotab.teaching.challenge import Challenge
 from nanotab.teaching.ladder import RUNGS
 
 set_up()
-scores = stored("classification").query("estimator != 'tabpfn3'")
+scores = stored("classification").query("estimator not in ('tabpfn3', 'mini')")
 baseline = scores.query("group == 'qsar' and estimator == 'logistic regression'").roc_auc.mean()
 
 # %% [markdown]
 # ## A messier prior
 #
-# The first suspect is the prior, so we built a better one, from parts that each have a switch. `TIDY` has them all off.
+# The **tied model** of lesson 05's last hint is taken apart further down. The first suspect is the prior, so we built a better one, from parts that each have a switch. `TIDY` has them all off.
 
 # %%
 PARTS = {
@@ -48,6 +48,7 @@ PARTS = {
 flat = replace(TIDY, rows_per_batch=200, rows=(200, 200), columns=(2, 2), classes=(3, 3), noise=(0.05, 0.05))
 
 
+# %% alt="Left: two correlated columns, coloured by class. Right: a heat map of twelve correlated columns."
 def switch_on(part="correlated", seed=1):
     picture, cells = plots.panels(2, size=(4, 3))
     batch = replace(flat, **PARTS[part])(np.random.default_rng(seed))
@@ -72,7 +73,7 @@ explore(switch_on, part=list(PARTS), seed=(0, 20, 1))
 #
 # **Predict:** which single rung gains the most?
 
-# %%
+# %% alt="AUC of each rung of the ladder on the suite and on QSAR. Only the last rungs, which use the tied model, pass logistic regression on QSAR."
 ladder = stored("ladder")
 rungs = ladder[ladder.name.isin(RUNGS)]
 left, right = plots.panels(2, size=(5.2, 4.6), sharey=True)
@@ -176,7 +177,8 @@ accuracy(weights @ labels)
 
 # %% [markdown]
 # **Read 3: ridge.** Averaging counts five near-copies of a row five times. Kernel ridge regression solves for weights that take such
-# overlap into account: $\alpha = (K + \lambda I)^{-1} y$, where $K$ holds the context rows' similarities.
+# overlap into account: $\alpha = (K + \lambda I)^{-1} y$, where $K$ holds the context rows' similarities (the **kernel**), $y$ their labels, and a
+# larger penalty $\lambda$ gives a smoother fit.
 
 # %%
 similarity = (-torch.cdist(known, known) / 4).exp()
@@ -259,7 +261,13 @@ def check_parts(prior):
     assert (x[~x.isnan()] % 1 == 0).all(), "some cells are not whole numbers"
 
 
-check_parts(None)  # replace(TIDY, ...)
+# %%
+# Solution
+parts = replace(TIDY, kinds=("count",), missing=1)
+check_parts(parts)  # replace(TIDY, ...)
+
+# %% tags=["solution"]
+check_parts.verify(parts, wrong=MessyPrior(missing=1))
 
 # %% [markdown]
 # **2. Leave one out, the slow way (10 minutes).** Write `left_out_slowly(row)`: solve the ridge above without that context row, and
@@ -277,30 +285,22 @@ def check_left_out(function):
         )
 
 
+# %%
 def left_out_slowly(row):
-    raise NotImplementedError
+    # Solution
+    rest = torch.arange(60) != row
+    alpha = torch.linalg.solve(similarity[rest][:, rest] + 0.1 * torch.eye(59), labels[rest])
+    return similarity[row, rest] @ alpha
 
 
 check_left_out(left_out_slowly)
+
+# %% tags=["solution"]
+check_left_out.verify(left_out_slowly, wrong=lambda row: similarity[row] @ alpha)
 
 # %% [markdown]
 # ## What you saw
 #
 # On a laptop, building the right operations in beats waiting for a transformer to discover them. The price is freedom: the tied model
 # can only combine the reads it was given, while large models trained for GPU-weeks find their own and score higher still. Every other
-# experiment that the cookbook suggests is in `stored("experiments")` and in docs/results.md. The remaining lessons can be taken in any order.
-#
-# ## Solutions
-
-# %%
-check_parts.verify(replace(TIDY, kinds=("count",), missing=1), wrong=MessyPrior(missing=1))
-
-
-def left_out_solution(row):
-    rest = torch.arange(60) != row
-    return similarity[row, rest] @ torch.linalg.solve(
-        similarity[rest][:, rest] + 0.1 * torch.eye(59), labels[rest]
-    )
-
-
-check_left_out.verify(left_out_solution, wrong=lambda row: similarity[row] @ alpha)
+# experiment that the cookbook suggests is in `stored("experiments")` and in [docs/results.md](../docs/results.md). The remaining lessons can be taken in any order.

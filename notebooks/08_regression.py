@@ -49,16 +49,9 @@ heights = p / edges.diff()
 bars = BarDistribution(p.log()[None], edges)
 assert torch.allclose(bars.density((edges[1:-2] + edges[2:-1]) / 2)[0], heights[1:-1])
 
+# %% alt="Five bars of unequal width, and the bar distribution, which follows them and ends in two smooth tails."
 (ax,) = plots.panels(1, size=(7, 3))
-ax.bar(
-    edges[:-1],
-    heights,
-    edges.diff(),
-    align="edge",
-    color=plots.SKY,
-    edgecolor="white",
-    label="probability / width",
-)
+ax.bar(edges[:-1], heights, edges.diff(), align="edge", fc=plots.SKY, ec="white", label="probability / width")
 grid = torch.linspace(-0.6, 5, 600)
 ax.plot(grid, bars.density(grid)[0], color="black", label="the bar distribution")
 ax.set(xlabel="y", ylabel="density")
@@ -81,7 +74,7 @@ show_source(BarDistribution.mean, BarDistribution.cdf)
 # The loss is minus the log density of the true label, after standardising it on the context. The prior simply skips the cut into classes.
 # Its labels come in several shapes:
 
-# %%
+# %% alt="Six one-column tables, with skewed, heavy-tailed, zero-inflated, two-branched, fanning and rounded labels."
 curves = replace(TIDY, rows_per_batch=400, rows=(400, 400), columns=(1, 1), classes=None, noise=(0.3, 0.3))
 shapes = ["skewed", "heavy_tailed", "zero_inflated", "multimodal", "heteroscedastic", "rounded"]
 for ax, shape in zip(plots.panels(6, across=3, size=(3, 2.2)), shapes, strict=True):
@@ -111,7 +104,7 @@ assert loss[-50:].mean() < loss[:20].mean() - 0.4
 # **Predict:** where will the predicted mean run, and how many rows will lie near it?
 
 
-# %%
+# %% alt="Points on two diverging branches. The predicted density follows both, and the predicted mean runs through the empty middle."
 def branches(rows=300, gap=1.5, noise=0.1):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 1, rows)
@@ -151,7 +144,7 @@ for table in tables:
     coverage[table.name] = ((quantiles[:, :5] <= truth) & (truth <= quantiles[:, 5:])).mean(0)
 coverage = pd.DataFrame(coverage, index=levels)
 
-# %%
+# %% alt="Measured against promised coverage for each table. Their mean lies close to the diagonal."
 (ax,) = plots.panels(1, size=(4.8, 3.8))
 ax.plot([0, 1], [0, 1], ":", color=plots.GREY, label="as promised")
 ax.plot(coverage, color=plots.SKY, linewidth=0.8)
@@ -205,7 +198,13 @@ def check_chance(chance):
     assert abs(float(chance) - (samples > 1).double().mean()) < 0.015, "20,000 samples disagree"
 
 
-check_chance(None)
+# %%
+# Solution
+chance = 1 - at_the_fork.cdf(1.0)
+check_chance(chance)
+
+# %% tags=["solution"]
+check_chance.verify(chance, wrong=at_the_fork.cdf(1.0))
 
 # %% [markdown]
 # **2. Write the pinball loss (10 minutes).** For the quantile at `level`, each unit by which the guess is too low costs `level`, and each unit
@@ -220,29 +219,20 @@ def check_pinball(pinball):
     assert abs(best - 0.9) < 0.02, f"it is lowest at the {best:.0%} quantile, not at 90%"
 
 
+# %%
 def pinball(truth, guess, level):
-    raise NotImplementedError
+    # Solution
+    error = truth - guess
+    return np.maximum(level * error, (level - 1) * error).mean()
 
 
 check_pinball(pinball)
+
+# %% tags=["solution"]
+check_pinball.verify(pinball, wrong=lambda truth, guess, level: pinball(truth, guess, 1 - level))
 
 # %% [markdown]
 # ## What you saw
 #
 # Buckets make regression a classification problem, and give a whole distribution for the price of one number. Except at a much-repeated
 # value it cannot be sharper than a bucket, and a table that is mostly noise stays noise. Lesson 12 puts it to work on your own file.
-#
-# ## Solutions
-
-# %%
-check_chance.verify(1 - at_the_fork.cdf(1.0), wrong=at_the_fork.cdf(1.0))
-
-
-def pinball_solution(truth, guess, level):
-    error = truth - guess
-    return np.maximum(level * error, (level - 1) * error).mean()
-
-
-check_pinball.verify(
-    pinball_solution, wrong=lambda truth, guess, level: pinball_solution(truth, guess, 1 - level)
-)

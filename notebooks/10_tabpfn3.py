@@ -27,6 +27,7 @@ from nanotab.teaching import exercise, explore, plots, set_up, show_source, stor
 set_up()
 model = nanotab.load("tabpfn3").requires_grad_(False)
 
+# %%
 x = torch.randn(1, 70, 5)
 y = (x[..., 0] + x[..., 1].abs() > 0.8).long()  # columns 0 and 1 decide; the rest are noise
 n = 60
@@ -35,7 +36,7 @@ context, queries, y_context = x[:, :n], x[:, n:], y[:, :n]
 # %% [markdown]
 # ## Cells come in groups
 #
-# Token j holds not one cell but three, those of columns j+1, j+2 and j+4 (wrapping round), and a flag for each that marks NaN or infinity. Two
+# A **token** is one vector that attention works on. Token j holds not one cell but three, those of columns j+1, j+2 and j+4 (wrapping round), and a flag for each that marks NaN or infinity. Two
 # columns with similar values then still get different tokens.
 
 # %%
@@ -73,7 +74,7 @@ print(f"{10_000**2 / (2 * 16 * 10_000):.0f} times fewer")
 # %% [markdown]
 # ## Stage 2: squeeze each row
 #
-# Four learned **CLS tokens** are put in front of each row's cells, and attend to them. Then the cells are thrown away. Rotary position embeddings
+# Four learned summary vectors, called **CLS tokens**, are put in front of each row's cells, and attend to them. Then the cells are thrown away. Rotary position embeddings
 # (RoPE) turn each q and k by an angle that grows with its position, so that attention can tell the columns apart.
 
 # %%
@@ -118,6 +119,7 @@ assert torch.allclose(by_hand, model(x, y_context)[0].softmax(-1), atol=1e-3)
 assert (by_hand.argmax(1) == y[0, n:]).sum() >= 8
 
 
+# %% alt="Context rows of two classes, a star for the query, and a ring on each row whose area is its vote."
 def ballot(query=0):
     (ax,) = plots.panels(1, size=(5, 4))
     plots.scatter(ax, context[0], y_context[0], f"P(class 1) = {by_hand[query, 1]:.2f}")
@@ -161,7 +163,7 @@ show_source(attention.SoftmaxScaling.forward)
 # Does it help on contexts longer than any in pretraining? We pretrained small models with and without it, on contexts of at most 120 rows (three seeds,
 # `python benchmarks/architectures.py`), and tested them on longer synthetic tables.
 
-# %%
+# %% alt="Log loss by context length, with and without softmax scaling. The two lines nearly coincide."
 results = stored("architectures")
 by_length = results.filter(regex="name|^loss at").dropna().melt("name", var_name="rows", value_name="loss")
 by_length["rows"] = by_length.rows.str.removeprefix("loss at ").astype(int)
@@ -184,11 +186,11 @@ assert (loss[:, 2000] < loss[:, 120]).all()
 #
 # ## What does it cost?
 #
-# `fit` and 1,000 predictions by each shipped classifier, on two CPU cores (`python benchmarks/costs.py`).
+# `fit` and 1,000 predictions by a shipped classifier of each architecture, on two CPU cores (`python benchmarks/costs.py`).
 #
 # **Predict:** which model suffers most from more rows *and* columns?
 
-# %%
+# %% alt="Time, peak memory and cache size against rows and against columns. nanoTabPFN's time and cache grow fastest."
 costs, axes = stored("costs"), iter(plots.panels(6, across=3, size=(3.3, 2.6)))
 for varied, held in (("rows", "columns == 20"), ("columns", "rows == 1000")):
     for measure, ax in zip(("seconds", "peak MB", "cache MB"), axes, strict=False):
@@ -207,7 +209,7 @@ assert widest["cache MB"].idxmin() == "TabPFN-3"
 #
 # And accuracy, when each is pretrained on the same prior for the same time?
 
-# %%
+# %% alt="AUC after equal training time. The tied model is near 0.88, and the transformers near 0.80."
 plots.spread(results, "name", "suite_auc", label="AUC on the development suite, after 45 s on one core")
 auc = results.groupby("name").suite_auc.mean()
 assert auc.idxmax() == "tied"
@@ -231,7 +233,13 @@ def check_cache(count):
     assert count == sum(k.numel() + v.numel() for k, v in cache) // 2, "that is not what the cache holds"
 
 
-check_cache(None)
+# %%
+# Solution
+count = 24 * 2 * 512 // 8
+check_cache(count)
+
+# %% tags=["solution"]
+check_cache.verify(count, wrong=24 * 2 * 512)
 
 # %% [markdown]
 # **2. Tally the vote (5 minutes).** Write `tally(votes, labels)`, from votes (queries, context rows) and labels (context rows,) to probabilities
@@ -245,23 +253,19 @@ def check_tally(tally):
     assert torch.allclose(found, torch.tensor([[0.5, 0.4, 0.1]])), f"expected [[0.5, 0.4, 0.1]], got {found}"
 
 
+# %%
 def tally(votes, labels):
-    raise NotImplementedError
+    # Solution
+    return votes @ F.one_hot(labels).float()
 
 
 check_tally(tally)
+
+# %% tags=["solution"]
+check_tally.verify(tally, wrong=lambda votes, labels: tally(votes, labels) / labels.bincount())
 
 # %% [markdown]
 # ## What you saw
 #
 # Summarise columns, squeeze rows, and only then compare rows. The price: column order now matters a little, and stage 3 is still quadratic. For large tables
-# of your own, use the default estimators; docs/results.md says where they lose to gradient boosting.
-#
-# ## Solutions
-
-# %%
-check_cache.verify(24 * 2 * 512 // 8, wrong=24 * 2 * 512)
-check_tally.verify(
-    lambda votes, labels: votes @ F.one_hot(labels).float(),
-    wrong=lambda votes, labels: votes @ F.one_hot(labels).float() / labels.bincount(),
-)
+# of your own, use the default estimators; [docs/results.md](../docs/results.md) says where they lose to gradient boosting.

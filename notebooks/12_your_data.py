@@ -67,7 +67,7 @@ pd.DataFrame({"read as": kinds, "missing": problem.X.isna().sum()})
 #
 # **Predict:** will the gap between the best two models be larger than the gaps between the folds?
 
-# %%
+# %% alt="Each estimator's score in five folds. The folds of the best two overlap."
 scores = tasks.cross_validate(problem, folds=5)
 metric = "roc_auc" if problem.task == "classification" else "r2"
 plots.spread(scores, "estimator", metric, label=f"{metric} in each of five folds")
@@ -88,7 +88,7 @@ assert not is_example or np.ptp(by_estimator.mean().nlargest(2)) < by_estimator.
 #
 # Shuffle one column of the held-out rows, and see how far the score falls.
 
-# %%
+# %% alt="Fall in score when each column is shuffled. Visits, plan and distance stand out."
 X, X_new, y, y_new = train_test_split(problem.X, problem.y, test_size=0.3, random_state=0)
 shuffled = permutation_importance(problem.estimator().fit(X, y), X_new, y_new, n_repeats=5, random_state=0)
 falls = pd.DataFrame(shuffled.importances.T, columns=X.columns)
@@ -121,7 +121,7 @@ else:
 # The authors of PredictLM, another small tabular model, report four bugs that they found in their own pipeline. None raises an error. Each
 # function below has one. Find it, and pass the repaired function to its check.
 #
-# All four prepare tables for lesson 03's nanoTabPFN. This helper runs it on a prepared table.
+# All four prepare tables for lesson 03's nanoTabPFN. The [full lesson](12_your_data.ipynb) ends by measuring the harm that each one does.
 
 # %%
 model = nanotab.load("classroom").requires_grad_(False)
@@ -212,11 +212,11 @@ def check_choose(choose):
 
 check_choose(choose)
 
-# %% [markdown]
+# %% [markdown] tags=["solution"]
 # ## Solutions, and the harm done
 
 
-# %%
+# %% tags=["solution"]
 def scale_fixed(context, queries):
     mean, spread = context.mean(0), context.std(0)
     return ((context - mean) / spread).clip(-3, 3), ((queries - mean) / spread).clip(-3, 3)
@@ -227,6 +227,7 @@ def count_fixed(labels):
     return ids, len(classes)
 
 
+# %% tags=["solution"]
 def filling_fixed(context, queries, size=100):
     return np.nanmean(context[:size], axis=0)
 
@@ -237,17 +238,17 @@ def choose_fixed(labels, size, rng):
     return np.r_[first_of_each, order[~np.isin(order, first_of_each)]][:size]
 
 
-# %%
+# %% tags=["solution"]
 check_scale.verify(scale_fixed, wrong=scale)
 check_count.verify(count_fixed, wrong=count_classes)
 check_filling.verify(filling_fixed, wrong=filling)
 check_choose.verify(choose_fixed, wrong=choose)
 
-# %% [markdown]
+# %% [markdown] tags=["solution"]
 # Each experiment below sets up the situation in which its bug bites, and returns the log loss. For bugs 1 and 3, one query has a typing error
 # (a missing-value code of 9999), and we score the *other* queries.
 
-# %%
+# %% tags=["solution"]
 typo = np.r_[np.full((1, 4), 9999.0), queries[1:]]
 
 
@@ -261,6 +262,7 @@ def loss_2(count_classes):
     return log_loss(truth[truth != 1], predict(context[labels != 1], ids, queries[truth != 1], n_classes))
 
 
+# %% tags=["solution"]
 def loss_3(filling):
     gaps = np.random.default_rng(0).random(context.shape) < 0.1
     return log_loss(truth[1:], predict(np.where(gaps, filling(context, typo), context), labels, typo, 3)[1:])
@@ -271,7 +273,7 @@ def loss_4(choose):
     return np.mean([log_loss(truth, predict(context[rows], labels[rows], queries, 3)) for rows in contexts])
 
 
-# %%
+# %% tags=["solution"]
 harm = pd.DataFrame(
     {
         "1. queries in the scaling": (loss_1(scale), loss_1(scale_fixed)),
@@ -285,11 +287,12 @@ assert (harm.iloc[1:, 0] > harm.iloc[1:, 1] + 0.03).all()
 assert abs(harm.iloc[0, 0] - harm.iloc[0, 1]) < 0.01
 harm
 
-# %% [markdown]
+# %% [markdown] tags=["solution"]
 # Three bugs hurt. The first does next to nothing here, because nanoTabPFN standardises again on the context alone and so undoes it; a model that
 # trusts its input would not be so lucky. PredictLM reports that no single repair moved its average by more than about 0.01. That is why such bugs
 # survive: averages hide them. nanotab has a test against each.
-#
+
+# %% [markdown]
 # ## What you saw
 #
 # Check how the columns were read, compare with baselines on the same folds, look at the spread, and keep the queries out of everything that is fitted.

@@ -1,13 +1,17 @@
-"""Rebuild each lesson's .ipynb from its script, and run it: python notebooks/build.py [03 ...]
+"""Rebuild each lesson's notebooks from its script, and run the lesson: python notebooks/build.py [03 ...]
 
-It goes one way only, so edit the script. Committed outputs show the real tables, so it refuses to
-run without them: see `python -m nanotab download`.
+It goes one way only, so edit the script. NN.ipynb is the script, executed. exercises/NN.ipynb is
+the same without solutions or outputs. Committed outputs show the real tables, so it refuses to run
+without them: see `python -m nanotab download`.
 """
 
 import base64
+import posixpath
 import re
 import sys
+import tempfile
 import time
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -16,43 +20,136 @@ import nbformat
 from nbclient import NotebookClient
 
 HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
 SCRIPTS = sorted(HERE.glob("[0-9][0-9]_*.py"))
 WIDGET_NOTE = "(Run the notebook to get the controls.)"
+BADGE = "https://colab.research.google.com/assets/colab-badge.svg"
 
 
-def from_script(script: Path) -> Any:
-    """The notebook without outputs. Diagrams are attached, so they show in a notebook opened alone."""
+def read_address() -> str | None:
+    """The project's public address, if it has one: `Repository` under [project.urls] in pyproject.toml."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    address = project.get("urls", {}).get("Repository", "").rstrip("/").removesuffix(".git")
+    if address and not re.fullmatch(r"https://github\.com/[\w.-]+/[\w.-]+", address):
+        sys.exit(f"Colab opens notebooks from https://github.com/OWNER/REPOSITORY, not from {address}.")
+    return address or None
+
+
+def badge(address: str, path: str) -> str:
+    on_colab = address.replace("github.com", "colab.research.google.com/github")
+    return f"[![Open in Colab]({BADGE})]({on_colab}/blob/main/{path})"
+
+
+def from_script(script: Path, address: str | None, exercises: bool = False) -> Any:
+    """The notebook without outputs: title, set-up cell, and the lesson."""
     notebook = jupytext.read(script, fmt="py:percent")
     notebook.metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    for cell in notebook.cells:
+        cell.metadata.pop("lines_to_next_cell", None)
+        if cell.cell_type == "markdown":
+            cell.source = with_links(cell.source, address, exercises)
+        elif exercises:
+            cell.source = without_solutions(cell.source)
+    if exercises:
+        notebook.cells = [cell for cell in notebook.cells if "solution" not in cell.metadata.get("tags", ())]
+    if address:
+        path = f"notebooks/{'exercises/' * exercises}{script.stem}.ipynb"
+        notebook.cells[0].source = notebook.cells[0].source.replace("\n", f"\n\n{badge(address, path)}\n", 1)
+    notebook.cells.insert(1, set_up_cell(address))
     for number, cell in enumerate(notebook.cells):
         cell.id = f"cell-{number}"
-        cell.metadata.pop("lines_to_next_cell", None)
-        for name in re.findall(r"\]\(\.\./visuals/(\w+\.png)\)", cell.source):
-            image = base64.b64encode((HERE.parent / "visuals" / name).read_bytes()).decode()
-            cell.setdefault("attachments", {})[name] = {"image/png": image}
-            cell.source = cell.source.replace(f"../visuals/{name}", f"attachment:{name}")
     return nbformat.from_dict(notebook)
 
 
+def set_up_cell(address: str | None) -> Any:
+    source = (HERE / "set_up_cell.py").read_text(encoding="utf-8").strip()
+    if address:  # there is then nothing to upload
+        install = f'    source = "{address}/archive/refs/heads/main.zip"\n'
+        source = re.sub(r"    # no address\n.*    # end\n", install, source, flags=re.DOTALL)
+    source = re.sub(r"    # (no address|end)\n", "", source)
+    return nbformat.v4.new_code_cell(
+        source, metadata={"cellView": "form", "jupyter": {"source_hidden": True}}
+    )
+
+
+def with_links(text: str, address: str | None, exercises: bool) -> str:
+    """Diagrams must show in a notebook opened alone, and Colab ignores attachments.
+
+    Exercise versions always carry theirs, since they are used in rooms without wifi.
+    """
+
+    def target(link: re.Match[str]) -> str:
+        path = posixpath.normpath(f"notebooks/{link[1]}")
+        if not path.endswith(".png"):
+            return f"]({address}/blob/main/{path})" if address else f"]({'../' * exercises}{link[1]})"
+        if address and not exercises:
+            return f"]({address.replace('github.com', 'raw.githubusercontent.com')}/main/{path})"
+        return f"](data:image/png;base64,{base64.b64encode((ROOT / path).read_bytes()).decode()})"
+
+    return re.sub(r"\]\(([\w./-]+\.(?:png|md|ipynb))\)", target, text)
+
+
+def without_solutions(source: str) -> str:
+    """Under a "# Solution" comment, an assignment becomes None, and the rest of a function is cut."""
+    source = re.sub(
+        r"^    # Solution\n(?:    .*\n|\n(?=    ))+",
+        "    raise NotImplementedError  # your code\n",
+        source + "\n",
+        flags=re.M,
+    )
+    return re.sub(
+        r"^# Solution\n(?:.+\n)*?(\w+) = .*\n(?:[ )].*\n)*(?=check_)",
+        r"\1 = None  # your answer\n",
+        source,
+        flags=re.M,
+    ).rstrip()
+
+
 def tidy(notebook: Any) -> None:
-    """Leave out what only a live kernel can show."""
+    """Leave out what only a live kernel can show, and give each figure its cell's `alt` text."""
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             if "application/vnd.jupyter.widget-view+json" in output.get("data", {}):
                 output.data = {"text/plain": WIDGET_NOTE}
+            if "image/png" in output.get("data", {}) and "alt" in cell.metadata:
+                output.data["text/plain"] = cell.metadata.alt
+                output.metadata["image/png"] = {"alt": cell.metadata.alt}
             if output.output_type == "stream":  # a progress bar's last state
                 output.text = "\n".join(line.rsplit("\r", 1)[-1] for line in output.text.split("\n"))
 
 
-def build(script: Path) -> None:
-    notebook, started = from_script(script), time.perf_counter()
-    resources = {"metadata": {"path": HERE}}
-    NotebookClient(
-        notebook, timeout=900, record_timing=False, coalesce_streams=True, resources=resources
-    ).execute()
+def has_exercises(script: Path) -> bool:
+    return "@exercise" in script.read_text(encoding="utf-8")
+
+
+def lesson_table(readme: str, address: str | None) -> str:
+    """The README with its table of lessons rewritten."""
+    lines = ["| Lesson | Question | To work through |", "|---|---|---|"]
+    for script in SCRIPTS:
+        number, question = re.findall(r"# (\d\d) · (.*)", script.read_text(encoding="utf-8"))[0]
+        path = f"notebooks/{'exercises/' * has_exercises(script)}{script.stem}.ipynb"
+        links = f"[{'exercises' if has_exercises(script) else 'tour'}]({path}) {badge(address, path) if address else ''}"
+        lines.append(f"| [{number}](notebooks/{script.stem}.ipynb) | {question} | {links.strip()} |")
+    return re.sub(r"\| Lesson \| Question \|.*\n(?:\|.*\n)+", "\n".join(lines) + "\n", readme)
+
+
+def write(path: Path, text: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text.rstrip("\n") + "\n", encoding="utf-8", newline="\n")
+
+
+def build(script: Path, address: str | None) -> None:
+    notebook, started = from_script(script, address), time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:  # so that no file of an earlier run shows in this one
+        settings: Any = {"timeout": 900, "record_timing": False, "coalesce_streams": True}
+        NotebookClient(notebook, resources={"metadata": {"path": folder}}, **settings).execute()
     tidy(notebook)
-    script.with_suffix(".ipynb").write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+    write(script.with_suffix(".ipynb"), nbformat.writes(notebook))
+    if has_exercises(script):
+        write(
+            HERE / "exercises" / f"{script.stem}.ipynb", nbformat.writes(from_script(script, address, True))
+        )
     print(f"{script.stem}: {time.perf_counter() - started:.0f} s", flush=True)
 
 
@@ -62,7 +159,8 @@ if __name__ == "__main__":
     chosen = [script for script in SCRIPTS if script.name.startswith(tuple(sys.argv[1:]) or "")]
     if not chosen:
         sys.exit(__doc__)
-    for name in catalogue.OPENML:
+    for name in [*catalogue.OPENML, "lalonde-psid-0"]:
         load_table(name)
     for script in chosen:
-        build(script)
+        build(script, read_address())
+    write(ROOT / "README.md", lesson_table((ROOT / "README.md").read_text(encoding="utf-8"), read_address()))

@@ -257,13 +257,12 @@ def causal_prior() -> None:
 def causal() -> None:
     ax = canvas(11.4, 3)
     box(ax, 1.1, 1.5, 1.9, 1.4, "Shift\n\ncolumns that respond\nto the treatment", GREEN)
-    box(ax, 4.6, 2.35, 3.2, 0.8, "The tied regressor\non the larger arm's rows", SKY)
-    box(ax, 4.6, 0.65, 3.2, 0.8, "The same regressor\non the smaller arm's rows", SKY)
-    box(ax, 8.1, 1.5, 1.9, 1.4, "Reconcile\n\npull noisy effects\ntowards the usual one", GREEN)
+    box(ax, 4.6, 2.35, 3.2, 0.8, "Apart: the tied regressor\non each arm's own rows", SKY)
+    box(ax, 4.6, 0.65, 3.2, 0.8, "Together: the same regressor on\nall rows, with the arm as a column", SKY)
+    box(ax, 8.1, 1.5, 1.9, 1.4, "Referee\n\nmix the two, for\neach row and arm", GREEN)
     box(ax, 10.5, 1.5, 1.5, 1.4, "The outcome's\nbuckets, under\neither arm", GREY)
-    write(ax, 4.7, 1.5, "its guess, as a column", ha="left")
     for start, end in [
-        ((2.1, 1.8), (2.95, 2.3)), ((2.1, 1.2), (2.95, 0.7)), ((4.6, 1.9), (4.6, 1.1)),
+        ((2.1, 1.8), (2.95, 2.3)), ((2.1, 1.2), (2.95, 0.7)),
         ((6.25, 2.3), (7.1, 1.8)), ((6.25, 0.7), (7.1, 1.2)), ((9.1, 1.5), (9.7, 1.5)),
     ]:  # fmt: skip
         arrow(ax, start, end)

@@ -21,7 +21,7 @@ one_at_a_time = threading.Lock()
 class Adaptation:
     """How each step of test-time training is taken. The defaults were chosen on the development suite."""
 
-    optimiser: Optimiser = Optimiser("adam", lr=2.5e-4, warmup_steps=0)  # noqa: RUF009 (it is frozen)
+    optimiser: Optimiser = Optimiser("adam", lr=2e-4, warmup_steps=0)  # noqa: RUF009 (it is frozen)
     context_share: float = 0.8
     most_context: int = 800  # rows; a longer table shows each step another sample
     most_queries: int = 200

@@ -18,7 +18,7 @@ from nanotab.models.scaling import Scaler
 
 LEVELS = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 # A confounder that is moved brings its bias back, so a column stays put unless it probably responds.
-UNSURE, SURE = 0.5, 0.85
+UNSURE, SURE = 0.5, 0.7
 
 
 class Shift(NamedTuple):

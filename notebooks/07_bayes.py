@@ -1,0 +1,289 @@
+# %% [markdown]
+# # 07 · Is it really doing Bayesian inference?
+#
+# Tutorials say that these networks approximate Bayes' rule. You will test that: take a prior so small that the right answer can be
+# computed, pretrain a plain nanoTabPFN on it, and lay one over the other. Then you will break both, in two different ways.
+#
+# **You need:** lessons 01 to 03, and Bayes' rule.
+# **Time:** 35 minutes; the cells run in under a minute on two CPU cores.
+
+# %%
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import torch
+
+import nanotab
+from nanotab import Batch, Optimiser, PFNConfig, Recipe
+from nanotab.teaching import Trainer, exercise, explore, plots, set_up, stored
+
+set_up()
+
+# %% [markdown]
+# ## A prior with two unknowns
+#
+# A table has one column, and its hidden rule is a logistic curve:
+#
+# $$P(\text{class } 1 \mid z) = \text{sigmoid}(\text{slope} \cdot z + \text{offset})$$
+#
+# Each table draws its own slope and offset from bell curves, with spreads `steepness` and 1. The network standardises a column on its
+# context and never sees the units, so we state the rule in those z-scores too.
+
+
+# %%
+def z_scores(x, n_context):  # (tables, rows)
+    return (x - x[:, :n_context].mean(1, keepdim=True)) / x[:, :n_context].std(1, keepdim=True)
+
+
+def toy_prior(rng, steepness=3.0, n_tables=32):
+    n_context = int(rng.integers(4, 25))
+    z = z_scores(torch.tensor(rng.uniform(size=(n_tables, n_context + 16))), n_context)
+    slope, offset = torch.tensor(rng.normal(size=(2, n_tables, 1)))
+    chance = torch.sigmoid(steepness * slope * z + offset)
+    return Batch(z[..., None], torch.tensor(rng.uniform(size=z.shape)) < chance, n_context, n_classes=2)
+
+
+# %% [markdown]
+# ## The exact answer
+#
+# With two unknowns we can try every rule on a fine grid. Bayes' rule weighs each by its prior probability times the probability that it
+# gives to the context's labels. Those weights are the **posterior**. The weighted average of all the rules' predictions is the
+# **posterior predictive**, and on this prior's tables nothing has a lower expected loss.
+
+# %%
+SLOPE, OFFSET = torch.cartesian_prod(torch.linspace(-4, 4, 81), torch.linspace(-4, 4, 33)).T  # in spreads
+
+
+def exact(x, y_context, steepness=3.0):
+    """(tables, rows), (tables, n) -> P(class 1) for the rows after the first n."""
+    n = y_context.shape[1]
+    logits = steepness * SLOPE * z_scores(x, n)[..., None] + OFFSET  # (tables, rows, rules)
+    log_prior = -(SLOPE**2 + OFFSET**2) / 2
+    log_likelihood = torch.nn.functional.logsigmoid(logits[:, :n] * (2 * y_context[..., None] - 1)).sum(1)
+    posterior = (log_prior + log_likelihood).softmax(-1)  # (tables, rules)
+    return (logits[:, n:].sigmoid() * posterior[:, None]).sum(-1)
+
+
+# %% [markdown]
+# The distance between two predictions is the **KL divergence**: the loss, in nats, that one adds by saying $q$ when the truth is $p$. It
+# is 0 only if they agree. We average it over 640 tables that training will not see.
+
+
+# %%
+def network(model, x, y_context):
+    with torch.no_grad():
+        return model(x[..., None], y_context).softmax(-1)[..., 1]
+
+
+def kl(p, q):
+    p, q = p.clamp(1e-6, 1 - 1e-6), q.clamp(1e-6, 1 - 1e-6)
+    return (p * (p / q).log() + (1 - p) * ((1 - p) / (1 - q)).log()).mean().item()
+
+
+held_out = [toy_prior(np.random.default_rng([99, seed])) for seed in range(20)]
+tests = [(batch.x[..., 0], batch.y_context, exact(batch.x[..., 0], batch.y_context)) for batch in held_out]
+
+# %% [markdown]
+# ## Pretrain, and watch the gap
+#
+# The network trains as in lesson 03, on labels alone. It never sees a slope, a posterior or `exact`.
+#
+# **Predict:** its loss cannot fall to zero, since labels are coin tosses. Can its KL divergence?
+
+
+# %%
+def toy_recipe(steepness=3.0, steps=800):
+    model = PFNConfig(blocks=3, width=32, heads=2, hidden=64, outputs=2)
+    return Recipe("toy", partial(toy_prior, steepness=steepness), model, Optimiser("muon", lr=5e-3), steps)
+
+
+def measure(run):
+    if run.step in (1, 25, 50) or run.step % 100 == 0:
+        run.records[-1]["kl"] = np.mean([kl(p, network(run.model, x, y)) for x, y, p in tests])
+
+
+run = nanotab.pretrain(toy_recipe(), callbacks=[measure])
+
+# %% alt="KL divergence from the exact answer falls from about 0.3 nats to below 0.01 as pretraining goes on."
+gap = run.resume().history.dropna(subset="kl")
+(ax,) = plots.panels(1, size=(6.5, 3.2))
+ax.semilogy(gap.step, gap.kl, "o-", label="nanoTabPFN")
+ax.axhline(0.01, color=plots.GREY, linestyle=":", label="0.01 nats")
+ax.set(xlabel="step", ylabel="KL from the exact answer (nats)")
+ax.legend()
+print(f"KL {gap.kl.iloc[0]:.3f} -> {gap.kl.iloc[-1]:.4f} nats")
+assert gap.kl.iloc[-1] < 0.01 < 0.2 < gap.kl.iloc[0]
+
+# %% [markdown]
+# It can, and here is why. The expected loss is the exact answer's loss *plus* this divergence. The first part is fixed, so all that
+# training can lower is the distance to Bayes.
+#
+# ## One over the other
+
+
+# %%
+def overlay(ax, model, x, y, steepness=3.0):
+    across = torch.linspace(0, 1, 80)
+    rows, labels = torch.cat([torch.as_tensor(x), across])[None].float(), torch.as_tensor(y)[None].long()
+    bayes, guess = exact(rows, labels, steepness)[0], network(model, rows, labels)[0]
+    ax.plot(across, bayes, color=plots.GREY, linewidth=5, alpha=0.5, label="exact")
+    ax.plot(across, guess, color=plots.RED, label="network")
+    ax.scatter(x, y, c=[plots.COLOURS[int(label)] for label in y], zorder=3)
+    ax.set(xlabel="x", ylabel="P(class 1)", title=f"{len(x)} rows, KL {kl(bayes, guess):.3f}")
+    return bayes, guess
+
+
+# %% alt="The exact curve and the network's nearly coincide for 4, 8 and 20 rows, and both grow steeper with more rows."
+for ax, n in zip(plots.panels(3, size=(3.2, 2.8)), (4, 8, 20), strict=True):
+    x = torch.linspace(0.1, 0.9, n)
+    assert kl(*overlay(ax, run.model, x, x > 0.5)) < 0.03
+_ = ax.legend()
+
+# %% [markdown]
+# Four rows leave many rules possible, so their average is soft. With twenty, both are sure. Nobody taught the network to hedge. The match is
+# close and not perfect, as each title's KL shows.
+#
+# ## Add points, and change the prior
+#
+# Put a point on the wrong side, and watch both curves give way. Then move `steepness`. That changes the prior of the *exact* curve only.
+#
+# **Predict:** will the network follow?
+
+# %% alt="Six points. With a much flatter prior the exact curve is nearly level, while the network's stays steep."
+START = [(0.1, 0), (0.25, 0), (0.4, 0), (0.6, 1), (0.75, 1), (0.9, 1)]
+points, trainer = list(START), Trainer(toy_recipe, steepness=(0.5, 6.0, 0.5), steps=(200, 2000, 200))
+
+
+def board(x=0.2, label=1, steepness=3.0):
+    (ax,) = plots.panels(1, size=(6.5, 3.2))
+    model = trainer.run.model if trainer.run and trainer.run.status == "finished" else run.model
+    curves = overlay(ax, model, *zip(*points, strict=True), steepness)
+    ax.plot(x, label, "k+", markersize=14, label="next point")
+    ax.legend(loc="center right")
+    return kl(*curves)
+
+
+assert board(steepness=0.5) > 0.1
+
+# %%
+buttons = {
+    "Add the point": lambda knobs: points.append((knobs["x"], knobs["label"])),
+    "Reset": lambda knobs: points.__init__(START),
+}
+explore(board, buttons, x=(0.0, 1.0, 0.05), label=[0, 1], steepness=(0.5, 6.0, 0.5))
+
+# %% [markdown]
+# No. Its prior is in its weights, and only pretraining changes that. Pretrain one on another steepness here. Once you have, the board
+# above uses your model, from the next time you touch a control.
+
+# %%
+trainer
+
+# %% [markdown]
+# ## Outside the prior
+#
+# Two kinds of table that this prior never makes. In the first, class 1 is a band in the middle.
+#
+# **Predict:** which will get it right, the exact answer or the network?
+
+# %% alt="Class 1 lies in a band in the middle. Both the exact curve and the network's are flat at one half."
+(ax,) = plots.panels(1, size=(6.5, 3.2))
+x = torch.linspace(0, 1, 24)
+bayes, guess = overlay(ax, run.model, x, (x - 0.5).abs() < 0.25)
+ax.legend(loc="center right")
+assert kl(bayes, guess) < 0.01 and (bayes - 0.5).abs().max() < 0.05
+
+# %% [markdown]
+# Neither. No logistic curve has a bump, so Bayes' rule shrugs, and the network faithfully shrugs with it. **The prior is wrong**, and
+# neither more rows nor more pretraining would help.
+#
+# In the second kind the rule is an ordinary one, but we add columns of pure noise. We compare with the exact answer from the
+# one column that matters.
+#
+# **Predict:** the network has only ever seen one column. How many useless ones can it bear?
+
+
+# %%
+def with_noise(x, y_context, extra):
+    wide = torch.cat([x[..., None], torch.randn(*x.shape, extra)], dim=2)
+    return run.model(wide, y_context).softmax(-1)[..., 1].detach()
+
+
+extras = [0, 1, 2, 5, 10, 40]
+distance = pd.Series({k: np.mean([kl(p, with_noise(x, y, k)) for x, y, p in tests[:8]]) for k in extras})
+no_idea = np.mean([kl(p, torch.full_like(p, 0.5)) for x, y, p in tests[:8]])
+
+# %% alt="KL divergence by number of useless columns. One column raises it tenfold, and a few more bring it near that of always saying one half."
+(ax,) = plots.panels(1, size=(6.5, 3.2))
+ax.plot(distance.index.astype(str), distance, "o-", label="nanoTabPFN")
+ax.axhline(no_idea, color=plots.GREY, linestyle=":", label="always saying one half")
+ax.set(xlabel="useless columns", ylabel="KL from the one-column answer")
+ax.legend()
+assert distance[1] > 10 * distance[0] and distance[40] > 0.7 * no_idea
+
+# %% [markdown]
+# Not even one. **The approximation has failed**: training pulls the network towards Bayes only on tables that the prior makes, and
+# elsewhere promises nothing.
+#
+# ## Which of the two is the QSAR gap?
+#
+# The cookbook's model scores 0.73 on QSAR, where logistic regression scores 0.92. Its prior has 3 independent columns, and QSAR has 41
+# correlated ones. Is its kind of *rule* wrong for molecules, or is the network just lost so far from home? Lesson 06's stored runs can tell.
+
+# %%
+qsar = stored("ladder").groupby("name").qsar_auc.mean()
+suspects = {
+    "nanoTabPFN on MLP rules, up to 6 columns": qsar["Muon"],
+    "the tied model on the very same tables": qsar["the tied model on the MLP prior"],
+    "nanoTabPFN, long run on wider, messier tables": stored("long_run").qsar_auc[0],
+}
+first, *others = suspects.values()
+assert first < 0.89 and min(others) > 0.915
+pd.Series(suspects, name="AUC on QSAR")
+
+# %% [markdown]
+# Mostly the second. The same rules are enough for a model whose arithmetic carries over to 41 columns, and nanoTabPFN nearly closes the gap
+# once it has spent long enough on wider tables.
+#
+# ## Exercises
+#
+# **1. The best single rule (10 minutes).** Write `most_probable(x, y_context)` like `exact`, but let only the rule with the highest posterior
+# predict. Then compare the two with `kl`.
+
+
+# %%
+@exercise(
+    hint="Take the argmax of log_prior + log_likelihood, and keep only that rule's logits for the queries."
+)
+def check_single(most_probable):
+    x, y_context, bayes = tests[0]
+    found, n = most_probable(x, y_context), y_context.shape[1]
+    assert found.shape == bayes.shape, f"the shape should be {tuple(bayes.shape)}"
+    z, logit = z_scores(x, n)[:, n:], found.double().logit(1e-7)
+    assert np.median([abs(np.corrcoef(*pair)[0, 1]) for pair in zip(z, logit, strict=True)]) > 0.99999, (
+        "that is no single logistic curve"
+    )
+    assert 0 < kl(bayes, found) < 0.03, "it should be near the exact answer"
+
+
+# %%
+def most_probable(x, y_context):
+    # Solution
+    n = y_context.shape[1]
+    logits = 3.0 * SLOPE * z_scores(x, n)[..., None] + OFFSET
+    log_likelihood = torch.nn.functional.logsigmoid(logits[:, :n] * (2 * y_context[..., None] - 1)).sum(1)
+    best = (log_likelihood - (SLOPE**2 + OFFSET**2) / 2).argmax(-1)
+    return logits[range(len(x)), n:, best].sigmoid()
+
+
+check_single(most_probable)
+
+# %% tags=["solution"]
+check_single.verify(most_probable, wrong=exact)
+
+# %% [markdown]
+# ## What you saw
+#
+# Guessing labels on a prior's tables *is* learning that prior's posterior predictive, here to within a hundredth of a nat. The guarantee
+# ends where the prior does, in two ways: Bayes itself can be wrong, and the network can stop being Bayes.
