@@ -35,7 +35,7 @@ class Adaptation:
         check_counts(self, "most_context", "most_queries", "splits")
 
 
-# As published, but for its limit of 1,024 rows, which leaves 640 queries.
+# As published. Its limit of 1,024 rows leaves at most 640 queries.
 PREDICTLM = Adaptation(
     Optimiser("adam", lr=1e-4, warmup_steps=0), most_context=384, most_queries=640, stratified=False, splits=1
 )

@@ -80,8 +80,8 @@ class NanoTabCausal(InContextEstimator):
     def ate_interval(self, X: Any, coverage: float = 0.95, resamples: int = 3) -> tuple[float, float]:
         """An interval for the average effect among rows like those of X.
 
-        Each resample halves the context at random and asks both so this takes about as
-        long as 2 x `resamples` fits. It cannot see a confounder that X lacks.
+        Each resample halves the context at random and asks both halves, so this takes about
+        as long as 2 x `resamples` fits. It cannot see a confounder that X lacks.
         """
         check_number("coverage", coverage, 0.01, 0.999)
         check_number("resamples", resamples, 2, whole=True)

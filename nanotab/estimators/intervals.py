@@ -27,7 +27,7 @@ def noise_and_bias(whole: Context, queries: np.ndarray, means: Means, resamples:
     for _ in range(resamples):
         one, other = zip(*halves(rng, whole.treatment), strict=True)
         checks.append([check(whole, queries, means, *sides) for sides in ((one, other), (other, one))])
-    average, corrected, variance = np.moveaxis(checks, -1, 0)  # each (resamples, 2)
+    average, corrected, variance = np.moveaxis(np.array(checks), -1, 0)  # each (resamples, 2)
     disagreement = np.mean(np.diff(average) ** 2) / 4  # a half has twice the variance of the whole
     # Both measure the same noise. The first sees extrapolation, and the second what shrinking hides.
     return max(disagreement, variance.mean()), corrected.mean() - np.diff(means(whole, queries)).mean()
