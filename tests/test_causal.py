@@ -222,6 +222,16 @@ def test_the_ates_interval_reflects_noise_even_when_every_row_has_the_same_effec
     assert wide[1] - wide[0] > max(2 * (high - low), 2 * 1.96 * 3 / 150**0.5 * 0.7)  # a trial's would be 0.96
 
 
+def test_the_interval_allows_for_rows_that_one_arm_never_reaches():
+    x = np.random.default_rng(0).uniform(-1, 1, (400, 1))
+    treated = x[:, 0] > 0
+    y = x[:, 0] + 0.05 * np.random.default_rng(1).normal(size=400)
+    # The rows cannot tell "no effect" from one of 0.8 at x = -1 that fades out by x = 0.
+    with pytest.warns(OverlapWarning):
+        low, high = NanoTabCausal().fit(x, treated, y).ate_interval(x)
+    assert low < 0 < 0.2 < high
+
+
 def test_one_percent_treated_by_lottery_is_not_poor_overlap():
     X, T, Y = study(n=4000, columns=20, confounding=0, lean=-4.6)
     with warnings.catch_warnings(action="error"):

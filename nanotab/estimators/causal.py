@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import ndtri
+from scipy.special import stdtrit
 from torch import Tensor, nn
 
 from nanotab.checks import check_number
 from nanotab.estimators.arms import OverlapWarning, overlap, read_arms
 from nanotab.estimators.base import InContextEstimator
 from nanotab.estimators.context import Context
-from nanotab.estimators.intervals import noise_and_bias
+from nanotab.estimators.intervals import doubts
 from nanotab.estimators.regressor import pinch, quantile_levels, standardise_labels
 from nanotab.files import PathLike
 from nanotab.models import BarDistribution
@@ -92,8 +92,10 @@ class NanoTabCausal(InContextEstimator):
         def means(context: Context, x: np.ndarray) -> np.ndarray:
             return (self._bars(context, context.logits(x)).mean().numpy() - centre) / scale
 
-        noise, bias = noise_and_bias(self.context_, queries, means, resamples)
-        reach = ndtri((1 + coverage) / 2) * np.sqrt(noise + (effects / scale).var() / len(effects))
+        noise, bias, guesswork = doubts(self.context_, queries, means, resamples)
+        # Student's t, since the noise is itself judged from only a few halves.
+        t = stdtrit(2 * resamples, (1 + coverage) / 2)
+        reach = t * np.sqrt(noise + (effects / scale).var() / len(effects)) + guesswork
         # It spans both our estimate and the corrected one, since either may be the one that is off.
         low, high = effects.mean() + scale * np.array([min(bias, 0) - reach, max(bias, 0) + reach])
         return float(low), float(high)

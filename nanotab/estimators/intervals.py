@@ -1,10 +1,13 @@
 """How far off an average effect may be. The context is halved at random, and each half is asked.
 
-Two things are measured. *Noise*: how much two halves disagree. *Bias*: a half's errors on the other
-half's rows, weighted so that each arm resembles the rows in question. That is the correction of the
-doubly robust estimator, and it shows confounding that the model has smoothed over.
+Three things are measured:
 
-Axes: Q rows in question, R held-out context rows.
+- *Noise*: how much two halves disagree.
+- *Bias*: a half's errors on the other half's rows, weighted so that each arm resembles the rows in
+  question. That is the correction of the doubly robust estimator, and it shows confounding that the
+  model has smoothed over.
+- *Guesswork*: the share of the rows in question that one arm hardly reaches. No held-out row can
+  test their effects, so each is allowed to be off by one standard deviation of the outcome.
 """
 
 from collections.abc import Callable
@@ -19,24 +22,26 @@ from nanotab.estimators.context import Context
 Means = Callable[[Context, np.ndarray], np.ndarray]  # each row's expected outcome in both arms: (rows, 2)
 MOST_HELD_OUT = 1000  # rows of an arm, for each half
 LEAST_CHANCE = 0.02  # of being in an arm, so that no one row outweighs the rest
+OUT_OF_REACH = 0.2  # a row's chance of being in an arm, over that arm's share; set on synthetic tables
 
 
-def noise_and_bias(whole: Context, queries: np.ndarray, means: Means, resamples: int) -> tuple[float, float]:
-    """The variance of the queries' average effect, and by how much it seems to fall short."""
+def doubts(whole: Context, queries: np.ndarray, means: Means, resamples: int) -> tuple[float, float, float]:
+    """The variance of the queries' average effect, by how much it seems to fall short, and the guesswork."""
     rng, checks = np.random.default_rng(0), []
     for _ in range(resamples):
         one, other = zip(*halves(rng, whole.treatment), strict=True)
         checks.append([check(whole, queries, means, *sides) for sides in ((one, other), (other, one))])
-    average, corrected, variance = np.moveaxis(np.array(checks), -1, 0)  # each (resamples, 2)
+    average, corrected, variance, guesswork = np.moveaxis(np.array(checks), -1, 0)  # each (resamples, 2)
     disagreement = np.mean(np.diff(average) ** 2) / 4  # a half has twice the variance of the whole
+    bias = corrected.mean() - np.diff(means(whole, queries)).mean()
     # Both measure the same noise. The first sees extrapolation, and the second what shrinking hides.
-    return max(disagreement, variance.mean()), corrected.mean() - np.diff(means(whole, queries)).mean()
+    return max(disagreement, variance.mean()), bias, guesswork.mean()
 
 
 def check(
     whole: Context, queries: np.ndarray, means: Means, shown: tuple, hidden: tuple
-) -> tuple[float, float, float]:
-    """One half's average effect, that corrected by the other half, and the correction's variance."""
+) -> tuple[float, float, float, float]:
+    """One half's average effect; that corrected by the other half; its variance; the guesswork."""
     half, held = whole.only(np.concatenate(shown)), np.concatenate([arm[:MOST_HELD_OUT] for arm in hidden])
     rows, arms, sizes = np.r_[whole.x[held], queries], whole.treatment[held], np.bincount(whole.treatment)
     expected, log_odds = means(half, rows), arm_odds(whole, shown, rows) + np.log(sizes[1] / sizes[0])
@@ -60,4 +65,6 @@ def check(
         weights, errors = np.exp(likeness[own]) / chance, whole.y[held[own]] - expected[own, arm]
         weighted = errors * weights / weights.mean()
         corrected, variance = corrected + sign * weighted.mean(), variance + np.mean(weighted**2) / sizes[arm]
-    return average, corrected, variance
+    chances = expit(log_odds[is_query, None] * [-1, 1])  # (queries, 2)
+    guesswork = (chances < OUT_OF_REACH * sizes / sizes.sum()).any(1).mean()
+    return average, corrected, variance, guesswork
