@@ -250,10 +250,16 @@ _ = ax.legend()
 
 # %%
 pehe = stored("effects").pivot_table("pehe", "estimator", "set", sort=False)
-assert (pehe.loc["causal"] < pehe.loc["dopfn"]).all()
-pehe
+assert (pehe.loc["causal"] < pehe.loc["dopfn"]).drop("twins").all()
+assert pehe.ihdp["causal"] < pehe.ihdp.drop("causal").min() / 2
+assert np.allclose(*pehe.loc[["causal", "T-learner, forest"]].filter(like="lalonde").to_numpy(), rtol=0.03)
+assert pehe.twins["naive difference"] < pehe.twins["causal"]
+pehe.map(lambda error: f"{error:,.0f}" if error > 100 else f"{error:.3f}")
 
 # %% [markdown]
+# `causal` is far ahead on IHDP, where effects differ a lot between rows, and level with the T-learners on LaLonde. On Twins the effect is
+# nearly the same for everyone, and one number for all, even the naive one, beats its noisy guess for each row.
+#
 # ## Exercises
 #
 # **1. Adjust by hand (10 minutes).** Write `adjusted(clinic)`: cut the patients into ten equal bands of sickness, take the difference
