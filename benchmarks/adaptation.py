@@ -16,8 +16,8 @@ def tricks(make: Any, smaller: Any) -> dict[str, Any]:
     return {
         "zero-shot": make(),
         "test-time training": make(adapt_steps=15),
-        "the same, PredictLM's settings": make(adapt_steps=15, adaptation=PREDICTLM),
-        "small model alone": make(smaller),
+        "test-time training, PredictLM's way": make(adapt_steps=15, adaptation=PREDICTLM),
+        "distilled student": make(smaller),
         "duo, zero-shot": nanotab.duo(smaller, make.default_model, adapt_steps=0),
         "duo, both adapted": nanotab.duo(smaller, make.default_model),
         "column orders": nanotab.over_column_orders(make()),

@@ -56,6 +56,8 @@ class ProgressBar:
 
     def __call__(self, run: Run) -> None:
         if self.bar is None:
+            if run.status != "running":  # it had no step left to take
+                return
             layout = "{desc} {percentage:3.0f}% |{bar:24}| {elapsed}<{remaining}{postfix}"
             self.bar = tqdm(
                 desc=run.recipe.name, total=1.0, initial=run.progress, bar_format=layout,

@@ -2,7 +2,7 @@
 # # 00 · Can a network predict without being trained on my data?
 #
 # You will hand a small network a table it has never seen, and get predictions back with no
-# training at all. Then you will pretrain such a network yourself, from nothing, in about ten seconds.
+# training at all. Then you will pretrain such a network yourself, from nothing, in ten or fifteen seconds.
 #
 # **You need:** Python, and scikit-learn's `fit` and `predict`.
 # **Time:** five minutes; the cells run in under a minute on two CPU cores.
@@ -89,7 +89,7 @@ plots.gallery(prior(np.random.default_rng(3)))
 #
 # ## Pretrain your own
 #
-# **Predict:** how close will ten seconds of pretraining get to the shipped model?
+# **Predict:** how close will those few seconds of pretraining get to the shipped model?
 
 # %%
 untrained = nanotab.pretrain("quick", steps=0, progress=False).model

@@ -202,7 +202,7 @@ for kind, style in (("schedulefree", "-"), ("adamw", "--")):
     ax.plot(rates.step, rates.lr, style, label=kind)
     assert rates.lr[60] < rates.lr[69] / 5
 ax.set(xlabel="step (the run was extended at 60)", ylabel="learning rate")
-_ = ax.legend()
+_ = ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 # %% [markdown]
 # ## The reference cookbook's run

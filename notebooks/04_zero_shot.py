@@ -109,7 +109,7 @@ for name, estimator in entrants.items():
     said[name] = np.concatenate([p.max(1) for p, _ in answers])  # how sure it was of its first choice
     right[name] = np.concatenate([p.argmax(1) == truth for p, truth in answers])
 
-# %% alt="Calibration curves. Logistic regression lies near the diagonal; the pretrained model lies mostly above it."
+# %% alt="Calibration curves. Both lie mostly above the diagonal, and the pretrained model is seldom near certainty."
 (ax,) = plots.panels(1, size=(4.6, 3.8))
 ax.plot([0.4, 1], [0.4, 1], ":", color=plots.GREY, label="perfectly calibrated")
 for name, marker in zip(entrants, "os", strict=True):

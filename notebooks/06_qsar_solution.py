@@ -52,7 +52,7 @@ flat = replace(TIDY, rows_per_batch=200, rows=(200, 200), columns=(2, 2), classe
 def switch_on(part="correlated", seed=1):
     picture, cells = plots.panels(2, size=(4, 3))
     batch = replace(flat, **PARTS[part])(np.random.default_rng(seed))
-    plots.scatter(picture, batch.x[0], batch.y[0], f"Two columns, with {part}")
+    plots.scatter(picture, batch.x[0], batch.y[0], f"Two columns: {part}")
     wide = replace(flat, columns=(12, 12), **PARTS[part])(np.random.default_rng(seed))
     plots.heatmap(cells, wide.x[0, :30], "Twelve columns (black: missing)", "column", "row", signed=True)
 

@@ -4,7 +4,7 @@
 # Tutorials say that these networks approximate Bayes' rule. You will test that: take a prior so small that the right answer can be
 # computed, pretrain a plain nanoTabPFN on it, and lay one over the other. Then you will break both, in two different ways.
 #
-# **You need:** lessons 01 to 03, and Bayes' rule.
+# **You need:** lessons 01 to 03, and Bayes' rule. The section on QSAR needs 06.
 # **Time:** 35 minutes; the cells run in under a minute on two CPU cores.
 
 # %%
@@ -55,14 +55,21 @@ def toy_prior(rng, steepness=3.0, n_tables=32):
 SLOPE, OFFSET = torch.cartesian_prod(torch.linspace(-4, 4, 81), torch.linspace(-4, 4, 33)).T  # in spreads
 
 
+def rule_logits(x, n_context, steepness=3.0):
+    return steepness * SLOPE * z_scores(x, n_context)[..., None] + OFFSET  # (tables, rows, rules)
+
+
+def log_weights(x, y_context, steepness=3.0):
+    n = y_context.shape[1]
+    signed = rule_logits(x, n, steepness)[:, :n] * (2 * y_context[..., None] - 1)
+    log_prior, log_likelihood = -(SLOPE**2 + OFFSET**2) / 2, torch.nn.functional.logsigmoid(signed).sum(1)
+    return log_prior + log_likelihood  # (tables, rules)
+
+
 def exact(x, y_context, steepness=3.0):
     """(tables, rows), (tables, n) -> P(class 1) for the rows after the first n."""
-    n = y_context.shape[1]
-    logits = steepness * SLOPE * z_scores(x, n)[..., None] + OFFSET  # (tables, rows, rules)
-    log_prior = -(SLOPE**2 + OFFSET**2) / 2
-    log_likelihood = torch.nn.functional.logsigmoid(logits[:, :n] * (2 * y_context[..., None] - 1)).sum(1)
-    posterior = (log_prior + log_likelihood).softmax(-1)  # (tables, rules)
-    return (logits[:, n:].sigmoid() * posterior[:, None]).sum(-1)
+    n, posterior = y_context.shape[1], log_weights(x, y_context, steepness).softmax(-1)
+    return (rule_logits(x, n, steepness)[:, n:].sigmoid() * posterior[:, None]).sum(-1)
 
 
 # %% [markdown]
@@ -106,7 +113,7 @@ def measure(run):
 run = nanotab.pretrain(toy_recipe(), callbacks=[measure])
 
 # %% alt="KL divergence from the exact answer falls from about 0.3 nats to below 0.01 as pretraining goes on."
-gap = run.resume().history.dropna(subset="kl")
+gap = run.resume().history.dropna(subset="kl")  # resume finishes the run, if you interrupted it
 (ax,) = plots.panels(1, size=(6.5, 3.2))
 ax.semilogy(gap.step, gap.kl, "o-", label="nanoTabPFN")
 ax.axhline(0.01, color=plots.GREY, linestyle=":", label="0.01 nats")
@@ -121,8 +128,10 @@ assert gap.kl.iloc[-1] < 0.01 < 0.2 < gap.kl.iloc[0]
 #
 # ## One over the other
 
-
 # %%
+BESIDE = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}  # where a legend hides no curve
+
+
 def overlay(ax, model, x, y, steepness=3.0):
     across = torch.linspace(0, 1, 80)
     rows, labels = torch.cat([torch.as_tensor(x), across])[None].float(), torch.as_tensor(y)[None].long()
@@ -134,15 +143,15 @@ def overlay(ax, model, x, y, steepness=3.0):
     return bayes, guess
 
 
-# %% alt="The exact curve and the network's nearly coincide for 4, 8 and 20 rows, and both grow steeper with more rows."
+# %% alt="The exact curve and the network's lie close together for 4, 8 and 20 rows. The exact one grows steeper with more rows."
 for ax, n in zip(plots.panels(3, size=(3.2, 2.8)), (4, 8, 20), strict=True):
     x = torch.linspace(0.1, 0.9, n)
     assert kl(*overlay(ax, run.model, x, x > 0.5)) < 0.03
-_ = ax.legend()
+_ = ax.legend(**BESIDE)
 
 # %% [markdown]
-# Four rows leave many rules possible, so their average is soft. With twenty, both are sure. Nobody taught the network to hedge. The match is
-# close and not perfect, as each title's KL shows.
+# Four rows leave many rules possible, so the exact answer is soft; with twenty it is sure. The network is close in all three, but follows
+# that change only in part. Attention takes averages, and an average hardly shows how many rows went into it. This is some of the KL that is left.
 #
 # ## Add points, and change the prior
 #
@@ -150,7 +159,7 @@ _ = ax.legend()
 #
 # **Predict:** will the network follow?
 
-# %% alt="Six points. With a much flatter prior the exact curve is nearly level, while the network's stays steep."
+# %% alt="Six points, three of each class. The exact curve and the network's rise together between them, and a cross marks the next point."
 START = [(0.1, 0), (0.25, 0), (0.4, 0), (0.6, 1), (0.75, 1), (0.9, 1)]
 points, trainer = list(START), Trainer(toy_recipe, steepness=(0.5, 6.0, 0.5), steps=(200, 2000, 200))
 
@@ -160,11 +169,11 @@ def board(x=0.2, label=1, steepness=3.0):
     model = trainer.run.model if trainer.run and trainer.run.status == "finished" else run.model
     curves = overlay(ax, model, *zip(*points, strict=True), steepness)
     ax.plot(x, label, "k+", markersize=14, label="next point")
-    ax.legend(loc="center right")
+    ax.legend(**BESIDE)
     return kl(*curves)
 
 
-assert board(steepness=0.5) > 0.1
+assert board() < 0.03
 
 # %%
 buttons = {
@@ -172,6 +181,11 @@ buttons = {
     "Reset": lambda knobs: points.__init__(START),
 }
 explore(board, buttons, x=(0.0, 1.0, 0.05), label=[0, 1], steepness=(0.5, 6.0, 0.5))
+
+# %% alt="The same six points under a much flatter prior. The exact curve is nearly level, while the network's stays steep."
+(ax,) = plots.panels(1, size=(6.5, 3.2))
+assert kl(*overlay(ax, run.model, *zip(*START, strict=True), steepness=0.5)) > 0.1
+_ = ax.legend(title="steepness 0.5", **BESIDE)
 
 # %% [markdown]
 # No. Its prior is in its weights, and only pretraining changes that. Pretrain one on another steepness here. Once you have, the board
@@ -191,36 +205,37 @@ trainer
 (ax,) = plots.panels(1, size=(6.5, 3.2))
 x = torch.linspace(0, 1, 24)
 bayes, guess = overlay(ax, run.model, x, (x - 0.5).abs() < 0.25)
-ax.legend(loc="center right")
+ax.legend(**BESIDE)
 assert kl(bayes, guess) < 0.01 and (bayes - 0.5).abs().max() < 0.05
 
 # %% [markdown]
 # Neither. No logistic curve has a bump, so Bayes' rule shrugs, and the network faithfully shrugs with it. **The prior is wrong**, and
 # neither more rows nor more pretraining would help.
 #
-# In the second kind the rule is an ordinary one, but we add columns of pure noise. We compare with the exact answer from the
-# one column that matters.
+# In the second kind the rule is an ordinary one, but we add columns of pure noise. The fair yardstick is Bayes' rule once more, now also unsure
+# which column matters: it averages each column's answer, weighted by how well that column explains the labels.
 #
 # **Predict:** the network has only ever seen one column. How many useless ones can it bear?
 
 
 # %%
-def with_noise(x, y_context, extra):
-    wide = torch.cat([x[..., None], torch.randn(*x.shape, extra)], dim=2)
-    return run.model(wide, y_context).softmax(-1)[..., 1].detach()
+def distances(x, y_context, extra):
+    columns = [x, *torch.rand(extra, *x.shape)]
+    weights = torch.stack([log_weights(column, y_context).logsumexp(-1) for column in columns]).softmax(0)
+    bayes = sum(w[:, None] * exact(column, y_context) for w, column in zip(weights, columns, strict=True))
+    guess = run.model(torch.stack(columns, dim=2), y_context).softmax(-1)[..., 1].detach()
+    return {"nanoTabPFN": kl(bayes, guess), "always saying one half": kl(bayes, torch.full_like(bayes, 0.5))}
 
 
-extras = [0, 1, 2, 5, 10, 40]
-distance = pd.Series({k: np.mean([kl(p, with_noise(x, y, k)) for x, y, p in tests[:8]]) for k in extras})
-no_idea = np.mean([kl(p, torch.full_like(p, 0.5)) for x, y, p in tests[:8]])
+lines = [{"extra": k, **distances(x, y, k)} for k in (0, 1, 2, 5, 10) for x, y, _ in tests[:6]]
+distance = pd.DataFrame(lines).groupby("extra").mean()
 
-# %% alt="KL divergence by number of useless columns. One column raises it tenfold, and a few more bring it near that of always saying one half."
+# %% alt="KL divergence by number of useless columns. One column raises it more than tenfold, and a few more bring it near that of always saying one half."
 (ax,) = plots.panels(1, size=(6.5, 3.2))
-ax.plot(distance.index.astype(str), distance, "o-", label="nanoTabPFN")
-ax.axhline(no_idea, color=plots.GREY, linestyle=":", label="always saying one half")
-ax.set(xlabel="useless columns", ylabel="KL from the one-column answer")
-ax.legend()
-assert distance[1] > 10 * distance[0] and distance[40] > 0.7 * no_idea
+distance.plot(ax=ax, style=["o-", ":"], color=[plots.BLUE, plots.GREY])
+ax.set(xlabel="useless columns", ylabel="KL from the exact answer (nats)")
+ours, no_idea = distance["nanoTabPFN"], distance["always saying one half"]
+assert ours[1] > 10 * ours[0] and ours[10] > 0.7 * no_idea[10]
 
 # %% [markdown]
 # Not even one. **The approximation has failed**: training pulls the network towards Bayes only on tables that the prior makes, and
@@ -228,34 +243,33 @@ assert distance[1] > 10 * distance[0] and distance[40] > 0.7 * no_idea
 #
 # ## Which of the two is the QSAR gap?
 #
-# The cookbook's model scores 0.73 on QSAR, where logistic regression scores 0.92. Its prior has 3 independent columns, and QSAR has 41
+# In lesson 05, nanoTabPFN fell short of logistic regression on QSAR's molecules. Its prior has a few independent columns, and QSAR has 41
 # correlated ones. Is its kind of *rule* wrong for molecules, or is the network just lost so far from home? Lesson 06's stored runs can tell.
 
 # %%
 qsar = stored("ladder").groupby("name").qsar_auc.mean()
 suspects = {
     "nanoTabPFN on MLP rules, up to 6 columns": qsar["Muon"],
-    "the tied model on the very same tables": qsar["the tied model on the MLP prior"],
+    "lesson 06's tied model on the very same tables": qsar["the tied model on the MLP prior"],
     "nanoTabPFN, long run on wider, messier tables": stored("long_run").qsar_auc[0],
 }
 first, *others = suspects.values()
 assert first < 0.89 and min(others) > 0.915
-pd.Series(suspects, name="AUC on QSAR")
+linear = stored("classification").query("group == 'qsar' and estimator == 'logistic regression'").roc_auc
+pd.Series(suspects | {"logistic regression": linear.mean()}, name="AUC on QSAR")
 
 # %% [markdown]
-# Mostly the second. The same rules are enough for a model whose arithmetic carries over to 41 columns, and nanoTabPFN nearly closes the gap
-# once it has spent long enough on wider tables.
+# Mostly the network is lost. The same rules are enough for the tied model, which has a way to weigh many columns built in. And nanoTabPFN nearly
+# closes the gap once it has spent long enough on wider tables.
 #
 # ## Exercises
 #
 # **1. The best single rule (10 minutes).** Write `most_probable(x, y_context)` like `exact`, but let only the rule with the highest posterior
-# predict. Then compare the two with `kl`.
+# predict. Then use `kl` on `tests` to see what that shortcut costs.
 
 
 # %%
-@exercise(
-    hint="Take the argmax of log_prior + log_likelihood, and keep only that rule's logits for the queries."
-)
+@exercise(hint="Take the argmax of log_weights, and keep only that rule's logits for the queries.")
 def check_single(most_probable):
     x, y_context, bayes = tests[0]
     found, n = most_probable(x, y_context), y_context.shape[1]
@@ -270,17 +284,15 @@ def check_single(most_probable):
 # %%
 def most_probable(x, y_context):
     # Solution
-    n = y_context.shape[1]
-    logits = 3.0 * SLOPE * z_scores(x, n)[..., None] + OFFSET
-    log_likelihood = torch.nn.functional.logsigmoid(logits[:, :n] * (2 * y_context[..., None] - 1)).sum(1)
-    best = (log_likelihood - (SLOPE**2 + OFFSET**2) / 2).argmax(-1)
-    return logits[range(len(x)), n:, best].sigmoid()
+    n, best = y_context.shape[1], log_weights(x, y_context).argmax(-1)
+    return rule_logits(x, n)[range(len(x)), n:, best].sigmoid()
 
 
 check_single(most_probable)
 
 # %% tags=["solution"]
 check_single.verify(most_probable, wrong=exact)
+print(f"One rule is {np.mean([kl(p, most_probable(x, y)) for x, y, p in tests]):.4f} nats from all of them")
 
 # %% [markdown]
 # ## What you saw

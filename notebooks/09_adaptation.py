@@ -5,7 +5,7 @@
 # write that loop, and then see what it and five other tricks are worth for our models, and what they cost.
 #
 # **You need:** lessons 03, 04 and 06.
-# **Time:** 40 minutes; the cells run in about 40 seconds on two CPU cores.
+# **Time:** 40 minutes; the cells run in about 20 seconds on two CPU cores.
 
 # %%
 import copy
@@ -85,7 +85,8 @@ def in_place(model, steps, lr):
 check_adapt.verify(adapt, wrong=in_place)
 
 # %% [markdown]
-# In the package that is `adapt_steps=15`. It also keeps the classes' shares equal in every split.
+# In the package that is `adapt_steps=15`. It takes gentler steps (a rate of 0.0002), each on two splits that keep the table's class shares.
+# PredictLM's own way is a rate of 0.0001 and one plain split.
 #
 # **Predict:** `classroom` is weak on wine, and `base` strong. Which has more to gain?
 
@@ -105,7 +106,7 @@ on_wine
 # ## Five more tricks
 #
 # - **Distillation.** A small *student* pretrains on a large *teacher's* probabilities instead of the labels. `mini` learned so from `base`.
-# - **Duo.** Mix two models' predictions: `nanotab.duo()`.
+# - **Duo.** Mix two models' predictions, here `mini`'s and `base`'s: `nanotab.duo()`.
 # - **Column orders.** Average over shuffled columns: `nanotab.over_column_orders(estimator)`.
 # - **Bagging.** Average over random subsets of the context: `nanotab.bagged(estimator)`.
 # - **Isotonic calibration.** Bend the probabilities by a rising curve, fitted by cross-validation: `nanotab.calibrated(estimator)`.
@@ -129,8 +130,8 @@ changes
 #
 # ## Gain against cost
 #
-# Every trick on the development suite's 21 classification and 10 regression tables (stored, from `python benchmarks/adaptation.py`). We
-# report accuracy and R², as PredictLM does.
+# Every trick, for the shipped `base` and `regression`, on the development suite's 21 classification and 10 regression tables (stored, from
+# `python benchmarks/adaptation.py`). We report accuracy and R², as PredictLM does.
 
 # %%
 results = stored("adaptation").query("not estimator.str.startswith('tabpfn3')")
@@ -161,8 +162,8 @@ _ = ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 # %%
 published = {
-    "the same, PredictLM's settings": "+0.063 accuracy",
-    "small model alone": "-0.012 accuracy",
+    "test-time training, PredictLM's way": "+0.063 accuracy",
+    "distilled student": "-0.012 accuracy",
     "duo, zero-shot": "+0.014 accuracy",
     "duo, both adapted": "+0.078 accuracy, +0.073 R²",
     **dict.fromkeys(["column orders", "bagging", "isotonic calibration"], "+0.002 to +0.005"),
@@ -180,9 +181,19 @@ assert means.loc[["column orders", "bagging", "duo, zero-shot"], "accuracy"].abs
 assert means.log_loss["isotonic calibration"] > 0.05
 
 # %% [markdown]
-# Test-time training is the one trick that pays on these tables, and it pays about a tenth of what it did for PredictLM. Bagging and a zero-shot duo do next to
+# Test-time training is the one trick that pays for these models, and it pays about a tenth of what it did for PredictLM. Bagging and a zero-shot duo do next to
 # nothing. Calibration *harms* the log loss: fitted on a few hundred rows, its curve says "impossible" where it should say "unlikely".
 #
+# Another model gives another verdict. For `tabpfn3`, the useless trick is worth more than any of those:
+
+# %%
+by_order = (
+    stored("adaptation").query("estimator.str.startswith('tabpfn3')").groupby("estimator").accuracy.mean()
+)
+assert by_order.diff().iloc[1] > means.accuracy.max()
+by_order
+
+# %% [markdown]
 # ## Table by table
 #
 # A mean hides the losers.
@@ -209,11 +220,12 @@ explore(by_table, trick=list(means.index), metric=list(means))
 # %%
 held_out = results[results.group.str.startswith("held-out")].groupby("estimator", sort=False)
 held_out = held_out[["accuracy", "r2", "roc_auc", "log_loss"]].mean()
-assert held_out.diff().iloc[1].roc_auc < 0 < held_out.diff().iloc[1].log_loss
+moved = held_out.diff().iloc[1]
+assert moved.roc_auc < 0 < moved.log_loss and 0 < moved.accuracy < 0.6 * means.accuracy["test-time training"]
 held_out
 
 # %% [markdown]
-# There the gain is gone, and AUC and log loss get worse. That is why it is off by default. On your table, cross-validate with and without it.
+# There the gain in accuracy halves, and AUC and log loss get worse. That is why it is off by default. On your table, cross-validate with and without it.
 #
 # ## Is a teacher worth its time?
 #
@@ -231,11 +243,12 @@ taught
 # Here it is a draw. Given the teacher's share of the time for steps of its own, the same network does as well on plain labels. (One run each,
 # from `python benchmarks/distillation.py`.) Distillation should pay where labelled tables are scarce, and a prior never runs out.
 #
-# **Exercise 2. Distil (5 minutes).** Make a recipe like `quick` that learns from the shipped `mini`.
+# **Exercise 2. Distil (5 minutes).** A recipe's `loss` can be `nanotab.Distillation(teacher)`. Make a recipe like `quick` that learns from the
+# shipped `mini`.
 
 
 # %%
-@exercise(hint="Only the recipe's loss changes: nanotab.Distillation(nanotab.load(...)).")
+@exercise(hint="Use replace(nanotab.RECIPES[...], loss=...), and nanotab.load for the teacher.")
 def check_student(recipe):
     assert isinstance(recipe.loss, nanotab.Distillation), "it still learns from the labels"
     assert recipe.loss.frozen_teacher.provenance["recipe"] == "mini", "its teacher is not mini"

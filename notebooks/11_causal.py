@@ -5,7 +5,7 @@
 # Then you will find the case in which it, and every other method, must fail.
 #
 # **You need:** lessons 01 to 03 and 08. No causal inference.
-# **Time:** 60 minutes; the cells run in about a minute and a half on two CPU cores.
+# **Time:** 60 minutes; the cells run in about a minute on two CPU cores.
 
 # %%
 import warnings
@@ -56,7 +56,21 @@ _ = ax.legend()
 # The drug helps at every level of sickness, and the treated do worse overall. That is **Simpson's paradox**. The predictor is right: told
 # only that someone takes the drug, you should expect a worse recovery. As advice, "avoid the drug" is harmful.
 #
-# Here the cure is to give the predictor `sickness` too. But "use every column" is no rule either. Suppose that the drug works by lowering
+# Here the cure is to give the predictor `sickness` too, and to switch the drug on and off for each patient.
+
+
+# %%
+def advice(table, outcome):
+    predictor = NanoTabRegressor().fit(table, outcome)
+    return (predictor.predict(table.assign(drug=1)) - predictor.predict(table.assign(drug=0))).mean()
+
+
+added = advice(clinic[["sickness", "drug"]], recovery)
+assert abs(added - 1) < 0.2
+print(f"With sickness held fixed, the drug adds {added:.2f}.")
+
+# %% [markdown]
+# But "use every column" is no rule either. Suppose that the drug works by lowering
 # fever, which makes fever a **mediator**.
 
 # %%
@@ -65,10 +79,9 @@ fever = -2.0 * coin + 0.2 * rng.normal(size=800)
 trial = pd.DataFrame({"fever": fever, "drug": coin})
 healed = -0.5 * fever + 0.05 * rng.normal(size=800)  # so the drug again adds 1
 
-predictor = NanoTabRegressor().fit(trial, healed)
-advice = (predictor.predict(trial.assign(drug=1)) - predictor.predict(trial.assign(drug=0))).mean()
-assert abs(advice) < 0.4
-print(f"The best predictor says that switching the drug on adds {advice:.2f}. The truth is 1.")
+added = advice(trial, healed)
+assert abs(added) < 0.4
+print(f"With fever held fixed, the drug adds {added:.2f}. The truth is 1.")
 
 # %% [markdown]
 # It switched the drug on and held the fever fixed, which no pill does. Prediction cannot say which columns to hold fixed. That takes a
@@ -105,10 +118,17 @@ def world(arrows="C>T C>Y T>Y", intervene=False, seed=3):
     draw_graph(left, arrows, arrows.replace(">", " ").split(), intervene)
     rng = np.random.default_rng(seed)
     table = LINEAR.drawn(rng, arrows, observed="").sample(rng, 4000)
-    arms = [table.outcomes[:, arm] if intervene else table.y[table.treatment == arm] for arm in (0, 1)]
-    right.hist(arms, 25, density=True, histtype="step", linewidth=2, label=["T = 0", "T = 1"])
+    given = rng.integers(2, size=4000) if intervene else table.treatment
+    arms = [table.outcomes[given == arm, arm] for arm in (0, 1)]
+    for arm, y in enumerate(arms):
+        right.hist(y, 25, np.quantile(table.outcomes, [0.005, 0.995]), histtype="step", label=f"T = {arm}")
+        right.axvline(y.mean(), color=plots.COLOURS[arm], linestyle="--")
     gap = arms[1].mean() - arms[0].mean()
-    right.set(xlabel="Y", ylabel="density", title=f"gap {gap:.2f}, true effect {table.effect.mean():.2f}")
+    right.set(
+        xlabel="Y (dashed: mean)",
+        ylabel="rows",
+        title=f"gap {gap:.2f}, true effect {table.effect.mean():.2f}",
+    )
     right.legend()
     return gap - table.effect.mean()
 
@@ -119,7 +139,7 @@ assert abs(world()) > 0.3
 explore(world, arrows="", intervene=False, seed=(0, 20, 1))
 
 # %% [markdown]
-# For those without a confounder. Intervening always gives the truth, which is why trials toss coins.
+# For those without a confounder. Intervening always gives the truth, give or take the luck of 4,000 rows, which is why trials toss coins.
 #
 # ## A prior of graphs
 #
@@ -135,12 +155,14 @@ explore(world, arrows="", intervene=False, seed=(0, 20, 1))
 prior = GraphPrior(rows_per_batch=800, rows=(50, 50), columns=(1, 2), hidden=(0, 0), mechanisms=("linear",))
 small = DoPFNConfig(blocks=2, width=32, heads=2, hidden=64, outputs=32)
 run = nanotab.pretrain(nanotab.Recipe("little Do-PFN", prior, small, nanotab.Optimiser("muon", lr=8e-3), 400))
-loss = run.resume().history.loss
+loss = run.resume().history.loss  # resume finishes the run, if you interrupted it
 assert loss[-50:].mean() < loss[:20].mean() - 0.4
 
 # %% [markdown]
-# We ship two that trained for longer. `dopfn` is that design. `causal` asks lesson 08's regressor twice, and learns which answer to
-# trust. Its prior adds messy tables with large effects, since a prior of small effects shrinks real ones.
+# We ship two that trained for longer. `dopfn` is that design. `causal` asks lesson 08's regressor twice: about each arm's rows *apart*,
+# and about all rows *together*, with the arm as a column. A small referee learns which answer to trust for each row. Before that, it *shifts* any
+# column that looks like a mediator to where each arm would put it. Its prior adds messy tables with large effects, since a prior of small effects
+# shrinks real ones.
 #
 # ![The causal model shifts columns that respond to the treatment, asks a regressor about the arms apart and together, and lets a referee mix the answers](../visuals/causal.png)
 #
@@ -159,16 +181,19 @@ average = pd.DataFrame(
         for name, model in models.items()
     }
 )
-assert (average.causal - 1).abs().max() < 0.25
+assert (average[["dopfn", "causal"]] - 1).abs().max(axis=None) < 0.25 and average.yours["clinic"] < 0.6
 average
 
 # %% [markdown]
-# Those are **average treatment effects** (ATE), and `causal` finds both. Its clue is the shape: fever falls into two clumps, one per arm,
+# Those are **average treatment effects** (ATE). Your model is still fooled by the clinic: 400 steps are too few to learn to allow for a
+# confounder. The two shipped ones find both. The clue is the shape: fever falls into two clumps, one per arm,
 # as a consequence of the drug would. Often there is no such clue, so on your own data **leave out columns measured after the treatment**.
 #
 # ## Seven case studies
 #
-# The paper's graphs. Dashed nodes are hidden from the models.
+# The paper's graphs. Dashed nodes are hidden from the models. In *back-door*, the confounder is seen, which is all one needs. In *front-door*
+# it is hidden, but the whole effect passes through a mediator that is seen, so someone who knows the graph could still work it out. In
+# *common effect*, X merely helps T to make Y.
 
 # %% alt="Seven small causal graphs, from a plain confounder to a common effect."
 for ax, (name, (arrows, observed)) in zip(
@@ -181,12 +206,17 @@ entrants = {name: NanoTabCausal(name) for name in ("dopfn", "causal")}
 cases = case_studies({**entrants, "ordinary forest": effect_baselines()["S-learner, forest"]}, graphs=5)
 errors = cases.pivot_table("error", "case", "estimator", sort=False)
 assert errors.mean().idxmax() == "ordinary forest" and errors.mean().idxmin() == "dopfn"
-print("90% intervals cover:", cases.groupby("estimator").coverage.mean().dropna().round(2).to_dict())
+coverage = cases.groupby("estimator").coverage.mean().dropna()
+assert set(errors.dopfn.nlargest(3).index) >= {"unobserved confounder", "front-door"}
+assert 0.75 < coverage["causal"] < 0.9 and coverage["dopfn"] > 0.88
+print("The outcome's 90% intervals cover:", coverage.round(2).to_dict())
 1000 * errors
 
 # %% [markdown]
 # That is the squared error of the outcome under intervention, in thousandths of its squared range. Both beat an ordinary regressor on
-# average, though not on every line, and `dopfn` does best: these graphs are just like its prior's. [docs/results.md](../docs/results.md) has a longer run.
+# average, though not on every line, and `dopfn` does best: these graphs are just like its prior's. `causal`'s intervals are a little
+# too narrow on them. The two graphs with a hidden confounder are among the hardest, since no model is told the graph.
+# [docs/results.md](../docs/results.md) has a longer run.
 #
 # ## What no method can do
 #
@@ -211,8 +241,9 @@ print(f"The truth is 0. The 95% interval is {low:.2f} to {high:.2f}, and nothing
 # ## LaLonde's job training
 #
 # Did a job-training programme raise earnings? LaLonde (1986) compared its trainees with people from a national survey. RealCause (Neal and
-# others, 2020) keeps the real people's columns and simulates treatment and earnings, so that the effects are known. The name below says
-# whether you have that table or a wholly made-up one.
+# others, 2020) keeps the real people's columns and simulates treatment and earnings, so that the effects are known. Do not take
+# them for facts about job training: in the simulation, a well-paid person who joins then earns like the poor who did, a huge loss. The name below
+# says whether you have that table or a wholly made-up one.
 
 # %%
 study = job_training()
@@ -229,40 +260,47 @@ found = pd.DataFrame(
     index=["on everyone", "on the trainees"],
 )
 miss = found.sub(found.truth, axis=0).abs().loc["on the trainees"]
-assert estimator.overlap_ < 0.9 and miss.causal < miss["naive difference"] / 4
+assert estimator.overlap_ < 0.9 and miss["naive difference"] > max(10_000, 4 * miss.causal)
 found.round()
 
-# %% alt="Estimated effect against earlier earnings. Trainees all earned little; the effect is near zero there and strongly negative for high earners."
+# %% alt="Effect against earlier earnings. Trainees all earned little; the effect is near zero there and strongly negative for high earners, and the estimates follow the true means."
 (ax,) = plots.panels(1, size=(7, 3.4))
-for arm, name in enumerate(["not trained", "trainees"]):
+bands = pd.DataFrame({"before": study.X.re75, "effect": study.effect})
+bands = bands.groupby(study.X.re75.rank(method="first") // 200).mean()
+ax.plot(bands.before, bands.effect, color=plots.BLACK, label="truth, in bands of 200 people")
+for arm, name in enumerate(["estimate, not trained", "estimate, trainees"]):
     rows = study.treatment == arm
     ax.scatter(study.X.re75[rows], effects[rows], s=8, marker=plots.MARKERS[arm], label=name)
 ax.axhline(0, color=plots.GREY, linestyle=":")
-ax.set(xlabel="earnings before the programme ($)", ylabel="estimated effect ($)", title=study.name)
+ax.set(xlabel="earnings before the programme ($)", ylabel="effect ($)", title=study.name)
 _ = ax.legend()
 
 # %% [markdown]
-# The naive difference blames the programme for its trainees' poverty. The model gets the trainees about right. But hardly any trainee
-# earned much before, so on the right it is extrapolating. That is poor **overlap**, and it is what the warning we silenced says.
+# On the trainees, the naive difference is off by over ten thousand dollars: it blames the programme for their poverty. The model is far closer.
+# But hardly any trainee earned much before, so on the right it is guessing, and only happens to guess as the simulator does. That is poor
+# **overlap**, and it is what the warning we silenced says.
 #
-# Last, the stored benchmark (`python benchmarks/effects.py`). **PEHE** is the root mean squared error of each row's effect. An S-learner
-# is one regressor with the treatment as a column; a T-learner is one per arm.
+# Last, the stored benchmark (`python benchmarks/effects.py`), on LaLonde with two surveys (PSID and CPS), a programme for infants (IHDP) and
+# twins' birth weight. **PEHE** is the root mean squared error of each row's effect; compare it only within a column.
+#
+# An S-learner is one regressor with the treatment as a column, and a T-learner is one per arm. A causal forest's trees split where the effect
+# differs. `dopfn` was shown only 150 rows of each arm, as many as it was pretrained on.
 
 # %%
 pehe = stored("effects").pivot_table("pehe", "estimator", "set", sort=False)
 assert (pehe.loc["causal"] < pehe.loc["dopfn"]).drop("twins").all()
 assert pehe.ihdp["causal"] < pehe.ihdp.drop("causal").min() / 2
 assert np.allclose(*pehe.loc[["causal", "T-learner, forest"]].filter(like="lalonde").to_numpy(), rtol=0.03)
-assert pehe.twins["naive difference"] < pehe.twins["causal"]
+assert np.ptp(pehe.twins) < 0.01
 pehe.map(lambda error: f"{error:,.0f}" if error > 100 else f"{error:.3f}")
 
 # %% [markdown]
-# `causal` is far ahead on IHDP, where effects differ a lot between rows, and level with the T-learners on LaLonde. On Twins the effect is
-# nearly the same for everyone, and one number for all, even the naive one, beats its noisy guess for each row.
+# `causal` is far ahead on IHDP, where effects differ a lot between rows, and level with the T-learners on LaLonde. On Twins a row's effect
+# is almost all luck, which no method can foresee, so all score about 0.51.
 #
 # ## Exercises
 #
-# **1. Adjust by hand (10 minutes).** Write `adjusted(clinic)`: cut the patients into ten equal bands of sickness, take the difference
+# **1. Adjust by hand (10 minutes).** Write `adjusted(clinic)`: cut the patients by sickness into ten bands of equally many, take the difference
 # between the arms within each band, and average the bands.
 
 
@@ -309,5 +347,5 @@ check_arrows.verify(arrows, wrong="T>C Y>C")
 # %% [markdown]
 # ## What you saw
 #
-# "What if?" is another question than "what next?", and a prior of interventions teaches a network to answer it. The answer holds only
+# "What if?" is another question than "what next?", and a prior of interventions teaches a network to answer it. Trust the answer only
 # with every confounder measured, and only where the arms overlap.

@@ -15,8 +15,8 @@ from matplotlib.ticker import MaxNLocator
 
 from nanotab.priors import Batch
 
-BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, GREY = COLOURS = (
-    "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#666666",
+BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK, GREY = COLOURS = (
+    "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#666666",
 )  # fmt: skip
 MARKERS = "os^DvP*X"  # so that classes differ in print, too
 DASHES = ("--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
