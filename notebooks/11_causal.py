@@ -121,7 +121,9 @@ def world(arrows="C>T C>Y T>Y", intervene=False, seed=3):
     given = rng.integers(2, size=4000) if intervene else table.treatment
     arms = [table.outcomes[given == arm, arm] for arm in (0, 1)]
     for arm, y in enumerate(arms):
-        right.hist(y, 25, np.quantile(table.outcomes, [0.005, 0.995]), histtype="step", label=f"T = {arm}")
+        right.hist(
+            y, 25, range=np.quantile(table.outcomes, [0.005, 0.995]), histtype="step", label=f"T = {arm}"
+        )
         right.axvline(y.mean(), color=plots.COLOURS[arm], linestyle="--")
     gap = arms[1].mean() - arms[0].mean()
     right.set(
