@@ -169,7 +169,9 @@ published = {
     **dict.fromkeys(["column orders", "bagging", "isotonic calibration"], "+0.002 to +0.005"),
 }
 means = pd.DataFrame({metric: gains(metric).mean() for metric in ("accuracy", "r2", "roc_auc", "log_loss")})
-means.assign(cost=cost.round(1), PredictLM=pd.Series(published)).round(4).astype(object).fillna("")
+means.assign(cost=cost.round(1), PredictLM=pd.Series(published)).round(4).map(
+    lambda v: "" if pd.isna(v) else v
+)
 
 # %%
 assert 0 < means.accuracy.max() < 0.015 and means.accuracy.idxmax() in (

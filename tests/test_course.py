@@ -52,8 +52,9 @@ def test_each_notebook_is_its_script_executed(lesson):
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     assert "widgets" not in committed.metadata
     outputs = json.dumps([cell.outputs for cell in code])
-    for unwanted in ("digits-low-high", "synthetic-job-training", "Warning", "Not tried", "Not yet"):
+    for unwanted in ("digits-low-high", "synthetic-job-training", "Warning", "Not tried"):
         assert unwanted not in outputs
+    assert outputs.count("Not yet") == (4 if lesson.stem == "12_your_data" else 0)  # its four bugs to hunt
 
 
 @every_lesson
@@ -68,7 +69,7 @@ def test_figures_have_alt_text_widgets_a_figure_before_them_and_cells_fit_a_proj
             assert any(has_figure[max(number - 4, 0) : number]), cell.source
 
 
-@pytest.mark.parametrize("lesson", filter(build.has_exercises, build.SCRIPTS), ids=lambda path: path.stem)
+@pytest.mark.parametrize("lesson", [*filter(build.has_exercises, build.SCRIPTS)], ids=lambda path: path.stem)
 def test_exercise_versions_are_current_and_every_check_is_itself_checked(lesson):
     committed = build.nbformat.read(ROOT / "notebooks/exercises" / f"{lesson.stem}.ipynb", as_version=4)
     assert content(committed) == content(build.from_script(lesson, build.read_address(), exercises=True))

@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+import warnings
 from typing import Any
 
 import pandas as pd
@@ -19,6 +20,8 @@ def set_up() -> None:
     pd.set_option("display.precision", 3, "display.max_colwidth", 70, "display.width", 130)
     torch.set_printoptions(precision=2, sci_mode=False, linewidth=110)
     torch.manual_seed(0)
+    # Colab's scikit-learn 1.6 says this at every logistic regression if SciPy is newer. It is harmless.
+    warnings.filterwarnings("ignore", "Unknown solver options: iprint")
 
 
 def show_source(*objects: Any) -> None:

@@ -61,6 +61,7 @@ def in_own_process(entry: Path, seconds: float, splits: range) -> dict[str, Any]
     except (EOFError, BrokenPipeError):
         return {"problem": "it crashed"}
     finally:
+        process.join(5)  # one that is done tidies up after itself
         process.kill()
         process.join()
 
