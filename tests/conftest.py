@@ -1,4 +1,5 @@
 import os
+import signal
 
 import matplotlib
 import pytest
@@ -28,6 +29,14 @@ def offline(monkeypatch, tmp_path):
     monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path / "cache"))
     datasets.say_once.cache_clear()
     datasets.network_failures.clear()
+
+
+@pytest.fixture(autouse=True)
+def interrupts_arrive():
+    """A shell tells a background job to ignore them."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 def scrambled(config, seed=0):

@@ -20,14 +20,6 @@ from nanotab.training.stream import Tables
 every_optimiser = pytest.mark.parametrize("kind", ["schedulefree", "adamw", "muon"])
 
 
-@pytest.fixture(autouse=True)
-def interrupts_arrive():
-    """A shell tells a background job to ignore them."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, previous)
-
-
 def pretrain(recipe=TINY, **settings):
     return nanotab.pretrain(recipe, progress=False, device="cpu", **settings)
 
