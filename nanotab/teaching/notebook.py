@@ -1,5 +1,6 @@
 """What needs a running notebook: the lessons' look, live curves, and the package's source on the page."""
 
+import gc
 import inspect
 import textwrap
 import warnings
@@ -20,6 +21,7 @@ def set_up() -> None:
     pd.set_option("display.precision", 3, "display.max_colwidth", 70, "display.width", 130)
     torch.set_printoptions(precision=2, sci_mode=False, linewidth=110)
     torch.manual_seed(0)
+    gc.freeze()  # or the collector would walk through all of torch now and then, and a slider would stutter
     # Colab's scikit-learn 1.6 says this at every logistic regression if SciPy is newer. It is harmless.
     warnings.filterwarnings("ignore", "Unknown solver options: iprint")
 
@@ -41,7 +43,7 @@ class LiveCurves(Occasionally):
     def redraw(self, run: Run) -> None:
         from IPython.display import Image, display
 
-        image = Image(as_png(plots.curves, run.history))
+        image = Image(as_png(lambda: plots.curves(run.history)))
         if self.handle is None:
             self.handle = display(image, display_id=True)
         else:

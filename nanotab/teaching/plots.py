@@ -58,7 +58,7 @@ def gallery(batch: Batch, titles: Sequence[str] = ()) -> None:
 
 def boundaries(estimators: Mapping[str, Any], X: Any, y: Any, across: int = 4) -> None:
     """Fit each estimator on a two-column table, and paint its probabilities behind the rows."""
-    X, n = np.asarray(X), 40
+    X, n = np.asarray(X), 32
     low, high = X.min(0) - 0.5, X.max(0) + 0.5
     grid = np.stack(np.meshgrid(*np.linspace(low, high, n).T), -1).reshape(-1, 2)
     for ax, (name, estimator) in zip(

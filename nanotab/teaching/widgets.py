@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from nanotab.callbacks import Occasionally
@@ -19,16 +20,33 @@ from nanotab.training import Budget, Recipe, Run
 
 def png(figure: Figure) -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format="png", pil_kwargs={"compress_level": 1})
+    FigureCanvasAgg(figure).print_png(image, pil_kwargs={"compress_level": 1})  # savefig would draw twice
     return image.getvalue()
 
 
-def as_png(draw: Callable[..., object], *arguments: Any, **keywords: Any) -> bytes:
+class SteadyLayout:
+    """Like `png`, but later figures get the first one's layout, which is most of the time of a redraw."""
+
+    def __init__(self) -> None:
+        self.places: dict[int, list[Any]] = {}  # by the number of axes
+
+    def __call__(self, figure: Figure) -> bytes:
+        if (count := len(figure.axes)) not in self.places:
+            figure.set_layout_engine("constrained", w_pad=0.2)  # room for wider numbers to come
+            figure.draw_without_rendering()
+            self.places[count] = [ax.get_position(original=True) for ax in figure.axes]
+        figure.set_layout_engine("none")
+        for ax, place in zip(figure.axes, self.places[count], strict=True):
+            ax.set_position(place)
+        return png(figure)
+
+
+def as_png(draw: Callable[[], object], render: Callable[[Figure], bytes] = png) -> bytes:
     """What `draw` plots, as an image. Its figure is closed."""
     before = set(plt.get_fignums())
     try:
-        draw(*arguments, **keywords)
-        return png(plt.gcf())
+        draw()
+        return render(plt.gcf())
     finally:
         for number in set(plt.get_fignums()) - before:
             plt.close(number)
@@ -91,10 +109,10 @@ def explore(
 
     Each of `buttons` is called with the controls' values, and then the picture is redrawn.
     """
-    panel = Panel(draw, knobs, list(buttons or ()))
+    panel, render = Panel(draw, knobs, list(buttons or ())), SteadyLayout()
 
     def redraw() -> None:
-        panel.picture.value = as_png(draw, **panel.values)
+        panel.picture.value = as_png(lambda: draw(**panel.values), render)
 
     for each in panel.controls.values():
         each.observe(panel.guarded(redraw), "value")
