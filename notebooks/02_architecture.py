@@ -138,7 +138,7 @@ for nudged in range(6):
     moved[:, nudged] = (block(other, n) - after_one_block).abs().amax((0, 2, 3)) > 1e-5
 
 assert moved[:, :n].all() and moved[:, n:].sum() == 2
-plots.heatmap(plots.panels(1, size=(4, 3))[0], moved, "1: this row is affected", "nudged row", "row")
+plots.heatmap(plots.panels(1, size=(4, 3))[0], moved, "Which rows are affected", "nudged row", "row")
 
 # %% [markdown]
 # Context rows 0 to 3 reach everyone. Queries 4 and 5 reach only themselves. So a row gets the same

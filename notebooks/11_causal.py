@@ -275,7 +275,7 @@ for arm, name in enumerate(["estimate, not trained", "estimate, trainees"]):
     ax.scatter(study.X.re75[rows], effects[rows], s=8, marker=plots.MARKERS[arm], label=name)
 ax.axhline(0, color=plots.GREY, linestyle=":")
 ax.set(xlabel="earnings before the programme ($)", ylabel="effect ($)", title=study.name)
-_ = ax.legend()
+_ = ax.legend(loc="center right")
 
 # %% [markdown]
 # On the trainees, the naive difference is off by over ten thousand dollars: it blames the programme for their poverty. The model is far closer.

@@ -83,7 +83,10 @@ def heatmap(ax: Axes, values: Any, title: str, xlabel: str, ylabel: str, signed:
     image = ax.imshow(
         values, colours, vmin=-reach * signed, vmax=reach, aspect="auto", interpolation="nearest"
     )
-    ax.figure.colorbar(image, shrink=0.8)
+    if signed:
+        ax.figure.colorbar(image, shrink=0.8)
+    else:  # white is 0, so one number gives the scale; a colour bar would slow every redraw
+        title += f"\n(darkest: {reach:.2g})"
     ax.set(title=title, xlabel=xlabel, ylabel=ylabel)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(7, integer=True))
@@ -140,7 +143,7 @@ def spread(
 
 def density(ax: Axes, estimator: Any, x: np.ndarray, y: np.ndarray, title: str = "") -> None:
     """A fitted regressor's density over a one-column table, with its mean and the context rows."""
-    across = np.linspace(x.min(), x.max(), 100)
+    across = np.linspace(x.min(), x.max(), 70)
     margin = 0.15 * np.ptp(y)
     up = np.linspace(y.min() - margin, y.max() + margin, 121)
     predicted = estimator.predict_distribution(across[:, None])
