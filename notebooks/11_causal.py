@@ -120,19 +120,14 @@ def world(arrows="C>T C>Y T>Y", intervene=False, seed=3):
     table = LINEAR.drawn(rng, arrows, observed="").sample(rng, 4000)
     given = rng.integers(2, size=4000) if intervene else table.treatment
     arms = [table.outcomes[given == arm, arm] for arm in (0, 1)]
+    bins = np.linspace(*np.quantile(table.outcomes, [0.005, 0.995]), 26)
     for arm, y in enumerate(arms):
-        right.hist(
-            y, 25, range=np.quantile(table.outcomes, [0.005, 0.995]), histtype="step", label=f"T = {arm}"
-        )
+        right.hist(y, bins, histtype="step", label=f"T = {arm}")
         right.axvline(y.mean(), color=plots.COLOURS[arm], linestyle="--")
-    gap = arms[1].mean() - arms[0].mean()
-    right.set(
-        xlabel="Y (dashed: mean)",
-        ylabel="rows",
-        title=f"gap {gap:.2f}, true effect {table.effect.mean():.2f}",
-    )
+    gap, effect = arms[1].mean() - arms[0].mean(), table.effect.mean()
+    right.set(xlabel="Y (dashed: mean)", ylabel="rows", title=f"gap {gap:.2f}, true effect {effect:.2f}")
     right.legend()
-    return gap - table.effect.mean()
+    return gap - effect
 
 
 assert abs(world()) > 0.3

@@ -1,6 +1,7 @@
 """Contexts longer than one neighbourhood. Time and memory are in benchmarks/large.py."""
 
 import numpy as np
+import pytest
 from sklearn.metrics import roc_auc_score
 
 from nanotab import NanoTabClassifier, NanoTabRegressor
@@ -34,11 +35,15 @@ def test_a_long_table_of_a_few_distinct_rows():
     )
 
 
-def test_a_row_lands_in_the_same_neighbourhood_alone_or_in_company():
+# The labels' spread is 5.6. A noiseless rule gets a weak ridge, which magnifies float32's rounding, by an
+# amount that depends on the CPU. In float64 only a real difference could show.
+@pytest.mark.parametrize(("float64_cells", "tolerance"), [(10**6, 1e-8), (0, 0.05)])
+def test_a_row_lands_in_the_same_neighbourhood_alone_or_in_company(float64_cells, tolerance, monkeypatch):
+    monkeypatch.setattr("nanotab.estimators.context.FEW_CELLS", float64_cells)
     X, _ = chessboard(4000, 0)
     fitted = NanoTabRegressor().fit(X, np.sin(X[:, 0]) * X[:, 1])
     alone = [fitted.predict(X[[row]])[0] for row in range(20)]
-    np.testing.assert_allclose(alone, fitted.predict(X)[:20], atol=1e-2)
+    np.testing.assert_allclose(alone, fitted.predict(X)[:20], rtol=0, atol=tolerance)
 
 
 def test_the_few_columns_that_matter_are_found_among_many():

@@ -17,7 +17,7 @@ from nanotab.models.calling import accepted, leading_logits, query_logits, reads
 from nanotab.models.cells import MOST_LEVELS
 
 # Up to here double precision costs little, and a row gets the same answer alone or in company
-# to twelve digits rather than six.
+# to ten digits rather than three to six.
 FEW_CELLS = 2_000
 MANY_ROWS = 5_000  # from here, `fit` may take long enough to need a progress bar
 

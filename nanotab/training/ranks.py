@@ -6,6 +6,7 @@ Ranks draw their own tables and average their gradients, so their weights never 
 
 import atexit
 import os
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -29,6 +30,13 @@ class Objective(nn.Module):
         return self.loss(self.model, batch)
 
 
+def leave() -> None:
+    # gloo's threads need Python to let go of their last tensors, and abort the process if it is
+    # already shutting down. They outlive the group, so they cannot be joined: give them a moment.
+    time.sleep(0.5)
+    dist.destroy_process_group()
+
+
 class Ranks:
     def __init__(self, device: torch.device, together: bool) -> None:
         self.count = int(os.environ.get("WORLD_SIZE", 1)) if together and "RANK" in os.environ else 1
@@ -42,7 +50,7 @@ class Ranks:
             self.device = torch.device("cpu")
         if not dist.is_initialized():
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-            atexit.register(dist.destroy_process_group)
+            atexit.register(leave)
         self.rank = dist.get_rank()
 
     def share(self, model: nn.Module, loss: Loss) -> Callable[[Batch], Tensor]:
