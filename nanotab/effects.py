@@ -59,7 +59,7 @@ def case_studies(estimators: Mapping[str, Any], graphs: int = 20, rows: int = 20
     return pd.DataFrame(lines)
 
 
-def score_effects(estimators: Mapping[str, Any], studies: Iterable[Study], ate: bool = True) -> pd.DataFrame:
+def score_effects(estimators: Mapping[str, Any], studies: Iterable[Study]) -> pd.DataFrame:
     """CausalPFN's protocol: one line per estimator and study.
 
     `pehe` is the root mean squared error of each row's effect, on a tenth of the rows after seeing
@@ -75,12 +75,11 @@ def score_effects(estimators: Mapping[str, Any], studies: Iterable[Study], ate: 
                 "seconds": time.perf_counter() - started,
                 "pehe": np.sqrt(np.mean((effects - query.effect) ** 2)),
             }
-            if ate:
-                found = fitted(estimator, study.X, study.treatment, study.y).effect(study.X).mean()
-                line |= {
-                    "ate": found,
-                    "true ate": study.effect.mean(),
-                    "ate error": abs(found / study.effect.mean() - 1),
-                }
+            found = fitted(estimator, study.X, study.treatment, study.y).effect(study.X).mean()
+            line |= {
+                "ate": found,
+                "true ate": study.effect.mean(),
+                "ate error": abs(found / study.effect.mean() - 1),
+            }
             lines.append({"estimator": name, "table": study.name, **line})
     return pd.DataFrame(lines)

@@ -15,7 +15,7 @@ from nanotab.estimators.arms import OverlapWarning, overlap, read_arms
 from nanotab.estimators.base import InContextEstimator
 from nanotab.estimators.context import Context
 from nanotab.estimators.intervals import doubts
-from nanotab.estimators.regressor import pinch, quantile_levels, standardise_labels
+from nanotab.estimators.regressor import bucket_edges, quantile_levels, standardise_labels
 from nanotab.files import PathLike
 from nanotab.models import BarDistribution
 
@@ -92,7 +92,8 @@ class NanoTabCausal(InContextEstimator):
         def means(context: Context, x: np.ndarray) -> np.ndarray:
             return (self._bars(context, context.logits(x)).mean().numpy() - centre) / scale
 
-        noise, bias, guesswork = doubts(self.context_, queries, means, resamples)
+        noise, corrected, guesswork = doubts(self.context_, queries, means, resamples)
+        bias = corrected - effects[some].mean() / scale
         # Student's t, since the noise is itself judged from only a few halves.
         t = stdtrit(2 * resamples, (1 + coverage) / 2)
         reach = t * np.sqrt(noise + (effects / scale).var() / len(effects)) + guesswork
@@ -122,7 +123,7 @@ class NanoTabCausal(InContextEstimator):
 
     def _bars(self, context: Context, logits: Tensor) -> BarDistribution:
         z, centre, scale = standardise_labels(context.y)  # the model answers in its own context's z-scores
-        edges = centre + scale * pinch(context.model.edges.cpu().double().numpy(), z)
+        edges = centre + scale * bucket_edges(context.model, z)
         bars = BarDistribution(logits, torch.tensor(self._units[0] + self._units[1] * edges))
         return two_spikes(bars, *self._values) if len(self._values) == 2 else bars
 

@@ -26,16 +26,15 @@ OUT_OF_REACH = 0.2  # a row's chance of being in an arm, over that arm's share; 
 
 
 def doubts(whole: Context, queries: np.ndarray, means: Means, resamples: int) -> tuple[float, float, float]:
-    """The variance of the queries' average effect, by how much it seems to fall short, and the guesswork."""
+    """The variance of the queries' average effect, its doubly robust estimate, and the guesswork."""
     rng, checks = np.random.default_rng(0), []
     for _ in range(resamples):
         one, other = zip(*halves(rng, whole.treatment), strict=True)
         checks.append([check(whole, queries, means, *sides) for sides in ((one, other), (other, one))])
     average, corrected, variance, guesswork = np.moveaxis(np.array(checks), -1, 0)  # each (resamples, 2)
     disagreement = np.mean(np.diff(average) ** 2) / 4  # a half has twice the variance of the whole
-    bias = corrected.mean() - np.diff(means(whole, queries)).mean()
     # Both measure the same noise. The first sees extrapolation, and the second what shrinking hides.
-    return max(disagreement, variance.mean()), bias, guesswork.mean()
+    return max(disagreement, variance.mean()), corrected.mean(), guesswork.mean()
 
 
 def check(

@@ -30,7 +30,7 @@ class NanoTabRegressor(RegressorMixin, AdaptableEstimator):
         frame, y = self._check_table(X, y)
         z, centre, scale = standardise_labels(y)
         self._keep(X, frame, z)
-        self.edges_ = centre + scale * pinch(self.context_.model.edges.cpu().double().numpy(), z)
+        self.edges_ = centre + scale * bucket_edges(self.context_.model, z)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -57,6 +57,11 @@ def quantile_levels(quantiles: Sequence[float]) -> np.ndarray:
             f"quantiles must lie strictly between 0 and 1, as in [0.05, 0.95], not {quantiles!r}."
         )
     return levels
+
+
+def bucket_edges(model: Any, z: np.ndarray) -> np.ndarray:
+    """The edges by which to read a model's logits, given its context's z-scored labels."""
+    return pinch(model.edges.cpu().double().numpy(), z)
 
 
 def pinch(edges: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -35,9 +35,14 @@ def batch_logits(model: nn.Module, batch: Batch) -> Tensor:
 def surprise(model: nn.Module, logits: Tensor, batch: Batch) -> Tensor:
     if batch.n_classes is not None:
         return F.cross_entropy(logits.flatten(0, 1), batch.y_query.flatten())
-    # Far out in a half-normal tail, one label would outweigh all the others.
-    target = standardise_target(batch.y_query, batch.y_context).clamp(-20, 20)
+    target = as_target(batch.y_query, batch)
     return -BarDistribution(logits.float(), model.get_buffer("edges")).log_density(target[..., None]).mean()
+
+
+def as_target(labels: Tensor, batch: Batch) -> Tensor:
+    """(B, Q) labels in the context's z-scores."""
+    # Far out in a half-normal tail, one label would outweigh all the others.
+    return standardise_target(labels, batch.y_context).clamp(-20, 20)
 
 
 def effect_loss(model: Any, batch: Batch) -> Tensor:
@@ -53,7 +58,7 @@ def effect_loss(model: Any, batch: Batch) -> Tensor:
     memory = model.study(batch.x[:, :n], batch.y_context, batch.treatment[:, :n], batch.categorical)
     bars = BarDistribution(model.answer(memory, batch.x[:, n:]), model.edges)  # (B, Q, 2) of them
     outcomes = batch.outcomes[:, n:]
-    target = standardise_target(outcomes.flatten(1), batch.y_context).view_as(outcomes).clamp(-20, 20)
+    target = as_target(outcomes.flatten(1), batch).view_as(outcomes)
     error = (bars.mean() - target).diff().square().mean((1, 2))  # (B,)
     loss = -bars.log_density(target[..., None]).mean() / 4 + (error + 1e-4).sqrt().mean()
     if batch.responds is None:
