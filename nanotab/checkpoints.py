@@ -8,6 +8,7 @@ it and every tensor. A saved run is the same file with its optimiser and history
 import copy
 import hashlib
 import json
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, fields, is_dataclass
@@ -22,6 +23,9 @@ from nanotab import models
 from nanotab.files import PathLike, replacing
 from nanotab.playground import read_playground, read_tensors
 from nanotab.training import Budget, Run
+
+# Loading and adapting each borrow torch's one global generator and put it back, so two must not overlap.
+one_at_a_time = threading.Lock()
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "weights"
@@ -73,7 +77,7 @@ def load(
             provenance = {"source": "TFM-Playground"}
         if not all(weight.isfinite().all() for weight in weights.values()):
             raise ValueError("some of its weights are not finite")
-        with torch.random.fork_rng(devices=[]):  # opening a file must not move the caller's seed
+        with one_at_a_time, torch.random.fork_rng(devices=[]):  # a load must not move the caller's seed
             model: Any = config() if config and into is None else copy.deepcopy(into)
         model.load_state_dict(weights)
     model.provenance = provenance

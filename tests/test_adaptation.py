@@ -87,6 +87,7 @@ def test_threads_agree_with_one_at_a_time_and_change_nothing_shared():
     def work(steps):
         return NanoTabClassifier("mini", adapt_steps=steps).fit(X, Y).predict_proba(NEW)
 
+    context.shipped.cache_clear()  # so that the threads load it too
     plan, state = [0, 2, 3, 0, 2, 3], torch.get_rng_state()
     with ThreadPoolExecutor(4) as pool:
         assert_allclose(list(pool.map(work, plan)), list(map(work, plan)), atol=1e-6)

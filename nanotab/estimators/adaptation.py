@@ -1,7 +1,6 @@
 """Test-time training: a few more steps of the one training loop, with the user's table as the prior."""
 
 import copy
-import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +8,10 @@ import torch
 from numpy.random import Generator
 from torch import nn
 
+from nanotab.checkpoints import one_at_a_time
 from nanotab.checks import check_counts, check_number
 from nanotab.priors import Batch
 from nanotab.training import Budget, Optimiser, Recipe, Run
-
-# A run seeds torch's one global generator and then puts it back, so two must not overlap.
-one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
